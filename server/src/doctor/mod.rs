@@ -1,0 +1,1 @@
+//! Finds indexes that cost more than they give, and queries that miss theirs.

@@ -1,0 +1,1 @@
+//! Applies the migrations and keeps their ledger honest.
