@@ -1,0 +1,87 @@
+//! Runs one migration and records how it went.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+
+use super::{history::Migration, ledger};
+
+/// Requests queue behind a change that waits for its table, so it waits briefly and comes back.
+const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '1s'";
+const LOCK_ATTEMPTS: u32 = 30;
+const LOCK_PAUSE: Duration = Duration::from_secs(1);
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+pub(super) async fn run(
+    connection: &mut PgConnection,
+    migration: &Migration,
+) -> anyhow::Result<()> {
+    let label = &migration.label;
+    tracing::info!(migration = %label, "applying a migration");
+    ledger::start(connection, migration).await?;
+    let outcome = if migration.transactional {
+        between_requests(connection, migration).await
+    } else {
+        without_transaction(connection, migration).await
+    };
+    let Err(error) = outcome else { return Ok(()) };
+
+    let cause =
+        error.as_database_error().map_or_else(|| error.to_string(), |e| e.message().to_owned());
+    // If the connection is what failed, the unfinished record already tells the story.
+    ledger::fail(connection, &migration.checksum, &cause).await.ok();
+    Err(anyhow!("migration {label} failed: {cause}. Remove the cause and run `onceward migrate`"))
+}
+
+async fn between_requests(
+    connection: &mut PgConnection,
+    migration: &Migration,
+) -> sqlx::Result<()> {
+    for _ in 1..LOCK_ATTEMPTS {
+        match in_transaction(connection, migration).await {
+            Err(sqlx::Error::Database(e)) if e.code().is_some_and(|c| c == LOCK_NOT_AVAILABLE) => {
+                tracing::warn!(migration = %migration.label, "a table is busy; trying again");
+                tokio::time::sleep(LOCK_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
+    }
+    in_transaction(connection, migration).await
+}
+
+async fn in_transaction(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
+    let mut transaction = connection.begin().await?;
+    transaction.execute(LOCK_TIMEOUT).await?;
+    if let Err(error) = execute(&mut transaction, migration).await {
+        transaction.rollback().await?;
+        return Err(error);
+    }
+    transaction.commit().await
+}
+
+/// A concurrent build that failed leaves an invalid index, which `IF NOT EXISTS` would accept.
+/// Only those that the migration names are dropped: any other may be an operator's build under way.
+async fn without_transaction(
+    connection: &mut PgConnection,
+    migration: &Migration,
+) -> sqlx::Result<()> {
+    let drops: Vec<String> = sqlx::query_scalar(
+        r"SELECT format('DROP INDEX CONCURRENTLY onceward.%I', relname)
+          FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+          WHERE NOT indisvalid AND relnamespace = 'onceward'::regnamespace
+            AND relname = ANY (regexp_split_to_array($1, '\W+'))",
+    )
+    .bind(&migration.sql)
+    .fetch_all(&mut *connection)
+    .await?;
+    for drop in drops {
+        connection.execute(AssertSqlSafe(drop)).await?;
+    }
+    execute(connection, migration).await
+}
+
+async fn execute(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
+    connection.execute(AssertSqlSafe(migration.sql.as_str())).await?;
+    ledger::finish(connection, &migration.checksum).await
+}
