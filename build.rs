@@ -2,11 +2,8 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 3] = [
-    "onceward/v1/blog.proto",
-    "onceward/v1/keys.proto",
-    "onceward/v1/orders.proto",
-];
+const FILES: [&str; 3] =
+    ["onceward/v1/blog.proto", "onceward/v1/keys.proto", "onceward/v1/orders.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -1,0 +1,116 @@
+-- One row for each idempotency key. Its primary key is the guarantee.
+CREATE TABLE onceward_idempotency.keys (
+    -- When the request finished; null while it is held by a lease. A claim sets it in advance, so
+    -- that recording the outcome in the same transaction changes no indexed column.
+    finish_time timestamptz,
+    -- The gRPC code of the outcome; null until there is one.
+    code smallint,
+    caller text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    -- Both null for a void key.
+    method text,
+    fingerprint bytea,
+    -- The response message, or the details of a refusal.
+    body bytea,
+    -- The status message, headers and trailers, if there are any.
+    metadata bytea,
+    PRIMARY KEY (caller, key)
+);
+
+-- Serves expiry.
+CREATE INDEX keys_by_finish_time ON onceward_idempotency.keys (finish_time);
+
+-- The keys whose work has passed a checkpoint and has not finished.
+CREATE TABLE onceward_idempotency.leases (
+    -- Random, because keys for other systems derive from it.
+    id uuid NOT NULL,
+    create_time timestamptz NOT NULL DEFAULT now(),
+    -- While held, when the lease runs out. Otherwise, when recovery looks again.
+    due_time timestamptz NOT NULL,
+    -- The fencing token: each takeover adds one.
+    attempt integer NOT NULL DEFAULT 1,
+    held boolean NOT NULL DEFAULT true,
+    -- An operator's word on whether the outside effect happened.
+    happened boolean,
+    caller text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    realm text COLLATE "C" NOT NULL,
+    method text NOT NULL,
+    request bytea NOT NULL,
+    progress bytea NOT NULL,
+    traceparent text,
+    last_error text,
+    PRIMARY KEY (caller, key)
+);
+
+-- Serves recovery.
+CREATE INDEX leases_by_due_time ON onceward_idempotency.leases (realm, due_time);
+
+-- One row: the latest finish time among the keys that were deleted. It tells whether an unknown
+-- key may have expired, even if the retention has been changed since.
+CREATE TABLE onceward_idempotency.expiry (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    deleted_through timestamptz NOT NULL
+);
+INSERT INTO onceward_idempotency.expiry (deleted_through) VALUES ('-infinity');
+
+-- The two hot statements that search `keys` are functions for the sake of their SET clauses. A
+-- plan cached while the table was tiny would otherwise stay a sequential scan as it grows, and
+-- the sessions belong to the application, whose settings are not ours to change.
+
+CREATE FUNCTION onceward_idempotency.record(
+    callers text[], names text[], codes smallint[], bodies bytea[], metadatas bytea[]
+) RETURNS bigint
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    recorded bigint;
+BEGIN
+    UPDATE onceward_idempotency.keys AS k
+    SET code = o.code, body = o.body, metadata = o.metadata,
+        finish_time = CASE WHEN o.code IS NOT NULL THEN now() END
+    FROM unnest(callers, names, codes, bodies, metadatas) AS o (caller, key, code, body, metadata)
+    WHERE k.ctid = (
+        SELECT c.ctid FROM onceward_idempotency.keys AS c
+        WHERE c.caller = o.caller AND c.key = o.key
+    ) AND k.code IS NULL;
+    GET DIAGNOSTICS recorded = ROW_COUNT;
+    RETURN recorded;
+END
+$$;
+
+CREATE FUNCTION onceward_idempotency.find(callers text[], names text[])
+RETURNS TABLE (
+    ordinal bigint, method text, fingerprint bytea, code smallint, body bytea, metadata bytea,
+    free_lease uuid
+)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT w.ordinal, k.method, k.fingerprint, k.code, k.body, k.metadata,
+        CASE WHEN k.code IS NULL THEN (
+            SELECT l.id FROM onceward_idempotency.leases AS l
+            WHERE l.caller = w.caller AND l.key = w.key
+                AND (NOT l.held OR l.due_time <= clock_timestamp())
+        ) END
+    FROM unnest(callers, names) WITH ORDINALITY AS w (caller, key, ordinal),
+    LATERAL (
+        SELECT * FROM onceward_idempotency.keys AS c
+        WHERE c.caller = w.caller AND c.key = w.key LIMIT 1
+    ) AS k;
+
+    -- A commit that never reached the synchronous standby becomes visible after a restart. Locking
+    -- a row writes WAL, so our own commit waits until the standby has everything that we read.
+    IF FOUND AND current_setting('synchronous_standby_names') <> '' THEN
+        PERFORM FROM unnest(callers, names) AS w (caller, key),
+        LATERAL (
+            SELECT FROM onceward_idempotency.keys AS c
+            WHERE c.caller = w.caller AND c.key = w.key FOR KEY SHARE
+        ) AS k
+        LIMIT 1;
+    END IF;
+END
+$$;

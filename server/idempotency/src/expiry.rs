@@ -1,0 +1,51 @@
+//! Deletes keys that finished longer ago than the retention.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    indexed::IndexedQuery,
+    layer::Core,
+    support::{Next, repeat},
+};
+
+const BATCH: i64 = 1000;
+/// Leaves most of the database's time to requests while a backlog goes.
+const BETWEEN_BATCHES: Duration = Duration::from_millis(25);
+
+pub(crate) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
+    name: "delete expired keys",
+    sql: "WITH deleted AS (
+              DELETE FROM onceward_idempotency.keys
+              WHERE ctid = ANY(ARRAY(
+                  SELECT ctid FROM onceward_idempotency.keys
+                  WHERE finish_time < now() - make_interval(secs => $1)
+                  ORDER BY finish_time LIMIT $2 FOR UPDATE SKIP LOCKED
+              ))
+              RETURNING finish_time
+          ), noted AS (
+              INSERT INTO onceward_idempotency.expiry AS expiry (deleted_through)
+              SELECT max(finish_time) FROM deleted HAVING count(*) > 0
+              ON CONFLICT (only_row) DO UPDATE
+              SET deleted_through = greatest(expiry.deleted_through, excluded.deleted_through)
+          )
+          SELECT count(*) FROM deleted",
+    index: "keys_by_finish_time",
+    samples: &["SELECT 604800, 1000"],
+};
+
+pub(crate) async fn run(core: Arc<Core>) {
+    repeat("key expiry", core.stop.clone(), || pass(&core)).await;
+}
+
+async fn pass(core: &Core) -> sqlx::Result<Next> {
+    let retention = core.settings.retention;
+    let deleted: i64 = sqlx::query_scalar(DELETE_EXPIRED.sql)
+        .bind(retention.as_secs_f64())
+        .bind(BATCH)
+        // Planned afresh, for the size that the table has now.
+        .persistent(false)
+        .fetch_one(&core.pool)
+        .await?;
+    let usual = (retention / 4).clamp(BETWEEN_BATCHES, Duration::from_secs(10));
+    Ok(Next::After(if deleted == BATCH { BETWEEN_BATCHES } else { usual }))
+}

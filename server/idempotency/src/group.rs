@@ -1,0 +1,177 @@
+//! Takes the waiting requests of one method through claim, work, record and commit together.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use futures_util::FutureExt;
+use prost::Message;
+use sqlx::{Connection, PgConnection, PgTransaction};
+use tokio::sync::oneshot;
+use tracing::{Instrument, Span};
+
+use crate::{
+    batch::BatchHandler,
+    error::database_error,
+    layer::Core,
+    outcome::{Reply, is_refusal, mark_final},
+    store,
+    support::{Lane, Queue},
+    write::{Attempt, Write},
+};
+
+/// Groups in flight for one method. While one commits, the next does its work.
+const LANES: usize = 2;
+const MAX_MEMBERS: usize = 256;
+const MAX_BYTES: usize = 1 << 20;
+
+/// Queues a request for its method's next group, unless it does not parse. If the seat closes
+/// unanswered, the request must run alone.
+pub(crate) type Join =
+    Box<dyn Fn(&Arc<Core>, &Arc<Write>) -> Option<oneshot::Receiver<Attempt>> + Send + Sync>;
+
+struct Member<I> {
+    write: Arc<Write>,
+    input: I,
+    seat: oneshot::Sender<Attempt>,
+    span: Span,
+}
+
+pub(crate) fn joiner<H: BatchHandler>(handler: H) -> Join {
+    let (handler, queue) = (Arc::new(handler), Queue::new(LANES));
+    Box::new(move |core, write| {
+        let parse = || {
+            let request = H::Request::decode(write.call.message.clone()).ok()?;
+            handler.parse(&write.call.key.caller, request).ok()
+        };
+        let input = catch_unwind(AssertUnwindSafe(parse)).ok()??;
+        let (seat, answer) = oneshot::channel();
+        let member = Member { write: write.clone(), input, seat, span: Span::current() };
+        if let Some(lane) = queue.push(member) {
+            core.tasks.spawn(drain(core.clone(), handler.clone(), lane));
+        }
+        Some(answer)
+    })
+}
+
+async fn drain<H: BatchHandler>(
+    core: Arc<Core>,
+    handler: Arc<H>,
+    mut lane: Lane<Member<H::Input>>,
+) {
+    let mut kept = None;
+    while lane.has_work() {
+        let connection = match kept.take() {
+            Some(connection) => Ok(connection),
+            None => core.acquire().await,
+        };
+        match connection {
+            Ok(mut connection) => {
+                let committed = next_group(&core, &*handler, &mut connection, &lane).await;
+                // Keeping the connection saves the pool's pings, unless others are short of one.
+                kept = (committed && core.has_spare_connections()).then_some(connection);
+            }
+            Err(error) => {
+                let status = database_error(error);
+                for member in lane.take(usize::MAX, |_| 0) {
+                    member.seat.send(Attempt::Failed(status.clone())).ok();
+                }
+            }
+        }
+    }
+}
+
+/// Runs one group, and says whether it committed.
+async fn next_group<H: BatchHandler>(
+    core: &Core,
+    handler: &H,
+    connection: &mut PgConnection,
+    lane: &Lane<Member<H::Input>>,
+) -> bool {
+    // Members are taken after BEGIN, so that those who arrive during its round trip get in.
+    let transaction = connection.begin_with(store::BEGIN_GROUP).await;
+    let members = lane.take(MAX_BYTES, |m| m.write.call.message.len().max(MAX_BYTES / MAX_MEMBERS));
+
+    let span = tracing::debug_span!(parent: None, "group", members = members.len());
+    let (mut writes, mut inputs, mut seats) = (Vec::new(), Vec::new(), Vec::new());
+    // Work whose caller has gone, or whose deadline has passed, is not started.
+    for member in members.into_iter().filter(|member| !member.seat.is_closed()) {
+        span.follows_from(&member.span);
+        member.span.follows_from(&span);
+        writes.push(member.write);
+        inputs.push(member.input);
+        seats.push(member.seat);
+    }
+
+    let work = async { run(core, handler, transaction?, &writes, inputs).await };
+    match AssertUnwindSafe(work.instrument(span)).catch_unwind().await {
+        Ok(Ok(attempts)) => {
+            drop(writes);
+            for (seat, attempt) in seats.into_iter().zip(attempts) {
+                seat.send(attempt).ok();
+            }
+            return true;
+        }
+        Ok(Err(error)) => tracing::warn!(%error, "a group failed; its members run alone"),
+        Err(_) => tracing::error!("a batch handler panicked; its members run alone"),
+    }
+    false
+}
+
+async fn run<H: BatchHandler>(
+    core: &Core,
+    handler: &H,
+    mut transaction: PgTransaction<'_>,
+    writes: &[Arc<Write>],
+    inputs: Vec<H::Input>,
+) -> sqlx::Result<Vec<Attempt>> {
+    let Some(first) = writes.first() else {
+        return transaction.rollback().await.map(|()| Vec::new());
+    };
+    core.metrics.group(first.call.method(), writes.len());
+    let claims: Vec<_> = writes.iter().map(|w| (&w.call.key, Some(&w.fingerprint))).collect();
+    let won = store::claim(&mut transaction, Some(first.call.method()), &claims).await?;
+
+    let (mut winners, mut losers, mut admitted) = (Vec::new(), Vec::new(), Vec::new());
+    for ((&(key, _), input), &won) in claims.iter().zip(inputs).zip(&won) {
+        if won {
+            winners.push(key);
+            admitted.push(input);
+        } else {
+            losers.push(key);
+        }
+    }
+    let found = store::find(&mut *transaction, &losers).await?;
+    let mut results = Vec::new();
+    if !winners.is_empty() {
+        let work = handler.run(&mut transaction, admitted);
+        results = work.instrument(tracing::debug_span!("handler")).await?;
+    }
+    assert_eq!(results.len(), winners.len(), "a batch handler must give one result for each input");
+
+    let ran: Vec<_> = (results.into_iter())
+        .map(|result| match result {
+            Ok(response) => Attempt::Recorded(Ok(Reply::new(&response))),
+            Err(status) if is_refusal(&status) => Attempt::Recorded(Err(mark_final(status))),
+            Err(status) => Attempt::Failed(status),
+        })
+        .collect();
+    let (mut recorded, mut unrecorded) = (Vec::new(), Vec::new());
+    for (key, attempt) in winners.into_iter().zip(&ran) {
+        match attempt {
+            Attempt::Recorded(outcome) => recorded.push((key, Some(outcome))),
+            _ => unrecorded.push(key),
+        }
+    }
+    store::unclaim(&mut transaction, &unrecorded).await?;
+    store::record(&mut transaction, &recorded).await?;
+    if recorded.is_empty() {
+        transaction.commit().await?;
+    } else {
+        core.commit(transaction).await?;
+    }
+
+    let (mut ran, mut found) = (ran.into_iter(), found.into_iter().map(Attempt::from));
+    Ok(won.into_iter().filter_map(|won| if won { ran.next() } else { found.next() }).collect())
+}

@@ -1,0 +1,13 @@
+//! Pieces that the Onceward server shares with the layer. They are not part of the stable API.
+
+mod background;
+mod problem;
+mod queue;
+pub mod trace;
+
+pub use background::{Next, repeat};
+pub use problem::{Problem, Reason};
+pub use queue::{Lane, Queue};
+
+pub use crate::error::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, UNKNOWN_METHOD};
+pub use crate::indexed::{IndexedQuery, queries};
