@@ -1,1 +1,4 @@
 //! Payments and refunds, through Stripe or the sandbox.
+
+pub mod sandbox;
+pub mod stripe;

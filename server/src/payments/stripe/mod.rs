@@ -1,0 +1,180 @@
+//! The calls that payments and refunds make to Stripe, or to anything shaped like it.
+//!
+//! Nothing here retries. What may be sent again, and when, depends on what has been checkpointed.
+
+mod amount;
+mod error;
+mod objects;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{HeaderMap, HeaderValue, header};
+use reqwest::{RequestBuilder, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use url::{Host, Url};
+use uuid::Uuid;
+
+pub use self::amount::Amount;
+pub use self::error::Error;
+use self::objects::Page;
+pub use self::objects::{Intent, IntentStatus, Refund, RefundStatus};
+
+/// Pinned, so that an account's own default cannot change what an answer means.
+const API_VERSION: &str = "2026-09-30.endive";
+
+/// Far more than a full page of refunds takes.
+const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+/// How many pages of a hundred refunds are searched.
+const MAX_REFUND_PAGES: usize = 100;
+
+/// A client for one Stripe account.
+#[derive(Clone)]
+pub struct Stripe {
+    http: reqwest::Client,
+    base: Url,
+}
+
+impl Stripe {
+    /// `timeout` bounds each call, from connecting to the last byte of the answer.
+    pub fn new(base: Url, key: &SecretString, timeout: Duration) -> anyhow::Result<Self> {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", key.expose_secret()))
+            .context("the Stripe key holds a line break or another control character")?;
+        bearer.set_sensitive(true);
+        let mut headers = HeaderMap::new();
+        headers.insert(header::AUTHORIZATION, bearer);
+        headers.insert("stripe-version", HeaderValue::from_static(API_VERSION));
+
+        let mut http = reqwest::Client::builder()
+            .default_headers(headers)
+            .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .timeout(timeout);
+        if is_loopback(&base) {
+            // A proxy named in the environment could not reach this machine's loopback.
+            http = http.no_proxy();
+        }
+        if base.scheme() == "http" {
+            // The sandbox must start on a machine that has no root certificates.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { http: http.build().context("cannot set up the client for Stripe")?, base })
+    }
+
+    /// Creates an intent that cannot charge anything until it is confirmed.
+    pub async fn create_intent(
+        &self,
+        key: &str,
+        amount: &Amount,
+        order_id: Uuid,
+    ) -> Result<Intent, Error> {
+        let form = [
+            ("amount", amount.in_stripe_units()?.to_string()),
+            ("currency", amount.currency.to_ascii_lowercase()),
+            ("allowed_payment_method_types[]", "card".to_owned()),
+            ("metadata[order_id]", order_id.to_string()),
+        ];
+        send(self.post(&["payment_intents"], key).form(&form)).await
+    }
+
+    /// Tries to charge. However often this is called, an intent succeeds at most once.
+    pub async fn confirm_intent(
+        &self,
+        key: &str,
+        id: &str,
+        payment_method: &str,
+    ) -> Result<Intent, Error> {
+        let form = [("payment_method", payment_method), ("use_stripe_sdk", "true")];
+        send(self.post(&["payment_intents", id, "confirm"], key).form(&form)).await
+    }
+
+    /// Makes sure that an intent never charges, unless it is too late for that.
+    pub async fn cancel_intent(&self, id: &str) -> Result<Intent, Error> {
+        // Cancelling twice does no harm, whereas a stable key would replay one failure for a day.
+        let key = Uuid::new_v4().to_string();
+        let form = [("cancellation_reason", "abandoned")];
+        send(self.post(&["payment_intents", id, "cancel"], &key).form(&form)).await
+    }
+
+    /// Reads an intent as it is now, at any age.
+    pub async fn intent(&self, id: &str) -> Result<Intent, Error> {
+        send(self.http.get(self.url(&["payment_intents", id]))).await
+    }
+
+    /// Sends money back. Only `key` keeps a repeat from doing so twice, and only for a day.
+    pub async fn create_refund(
+        &self,
+        key: &str,
+        intent_id: &str,
+        amount: &Amount,
+        refund_id: Uuid,
+    ) -> Result<Refund, Error> {
+        let form = [
+            ("payment_intent", intent_id.to_owned()),
+            ("amount", amount.in_stripe_units()?.to_string()),
+            ("metadata[refund_id]", refund_id.to_string()),
+        ];
+        send(self.post(&["refunds"], key).form(&form)).await
+    }
+
+    /// Looks for a refund among those of its intent. Unlike Stripe's search, a list does not lag.
+    pub async fn find_refund(
+        &self,
+        intent_id: &str,
+        refund_id: Uuid,
+    ) -> Result<Option<Refund>, Error> {
+        let mut after = None;
+        for _ in 0..MAX_REFUND_PAGES {
+            let request = (self.http.get(self.url(&["refunds"])))
+                .query(&[("payment_intent", intent_id), ("limit", "100")])
+                .query(&[("starting_after", after)]);
+            let page: Page<Refund> = send(request).await?;
+            after = page.data.last().map(|refund| refund.id.clone());
+            let found = page.data.into_iter().find(|refund| refund.is(refund_id));
+            if found.is_some() || !page.has_more {
+                return Ok(found);
+            }
+        }
+        Err(Error::Unknown("the payment has too many refunds to search".to_owned()))
+    }
+
+    fn post(&self, path: &[&str], key: &str) -> RequestBuilder {
+        self.http.post(self.url(path)).header("idempotency-key", key)
+    }
+
+    fn url(&self, path: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        (url.path_segments_mut().expect("an HTTP URL has a path"))
+            .pop_if_empty()
+            .push("v1")
+            .extend(path);
+        url
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+            return Err(Error::Unknown("the provider's answer is too large".to_owned()));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    if !response.status().is_success() {
+        return Err(Error::from_answer(response.status(), response.headers(), &body));
+    }
+    // The parser's own message may quote the answer, which holds a client secret.
+    serde_json::from_slice(&body)
+        .map_err(|_| Error::Unknown("the provider's answer is not what Stripe sends".to_owned()))
+}
