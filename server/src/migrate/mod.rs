@@ -20,6 +20,9 @@ pub use self::{
 /// Brings the database up to date with this binary, and returns the migrations that it ran.
 pub async fn apply(options: &PgConnectOptions) -> anyhow::Result<Vec<Label>> {
     let mut migrator = Migrator::connect(options, History::embedded()?).await?;
+    onceward_idempotency::migrate(&mut migrator.connection)
+        .await
+        .context("cannot migrate the idempotency keys' schema")?;
     let applied = migrator.apply().await?;
     migrator.connection.close().await?;
     Ok(applied)
