@@ -1,1 +1,85 @@
 //! Finds indexes that cost more than they give, and queries that miss theirs.
+
+mod audit;
+mod catalog;
+mod coverage;
+mod finding;
+pub mod plans;
+mod report;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use onceward_idempotency::support::IndexedQuery;
+use sqlx::{Connection, Executor, PgConnection, postgres::PgConnectOptions};
+
+use self::catalog::Catalog;
+pub use self::{
+    finding::{Finding, Kind},
+    report::Report,
+};
+
+/// PostgreSQL itself holds the examination to reading, and to brief waits. With nothing else on the
+/// search path, every name that it prints is qualified.
+const HARMLESS: &str = "
+    SET default_transaction_read_only = on;
+    SET statement_timeout = '30s';
+    SET lock_timeout = '5s';
+    SET jit = off;
+    SET search_path = pg_catalog";
+
+/// How much evidence a finding takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Thresholds {
+    /// No index is called unused on statistics younger than this.
+    pub unused_after: Duration,
+    /// The planner may read a table with fewer rows than this as it likes.
+    pub small_table: i64,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        // Long enough for a monthly job to have run.
+        Self { unused_after: Duration::from_secs(32 * 24 * 60 * 60), small_table: 1000 }
+    }
+}
+
+/// Examines any PostgreSQL database, and in one of Onceward's also the plans of `queries`.
+pub async fn examine(
+    options: &PgConnectOptions,
+    queries: &[IndexedQuery],
+    thresholds: Thresholds,
+) -> anyhow::Result<Report> {
+    let mut connection =
+        PgConnection::connect_with(options).await.context("cannot connect to the database")?;
+    connection.execute(HARMLESS).await?;
+    let catalog = Catalog::read(&mut connection).await.context("cannot read the catalog")?;
+
+    let mut findings =
+        audit::audit(&catalog, |index| queries.iter().any(|query| plans::names(query, index)));
+    let mut unscanned = 0;
+    if catalog.statistics_age < thresholds.unused_after {
+        unscanned = findings.extract_if(.., |finding| finding.kind == Kind::Unused).count();
+    }
+
+    let mut checks = Vec::new();
+    if catalog.indexes.iter().any(plans::is_ours) {
+        //SESSION
+        let (checked, faults) =
+            plans::check(&mut connection, &catalog, queries, thresholds.small_table)
+                .await
+                .context("cannot check the plans")?;
+        checks = checked;
+        findings.extend(faults);
+    }
+    connection.close().await?;
+
+    findings.sort_by_key(|finding| finding.kind);
+    Ok(Report {
+        findings,
+        plans: checks,
+        indexes: catalog.indexes.len(),
+        unscanned,
+        statistics_age_seconds: catalog.statistics_age.as_secs(),
+    })
+}

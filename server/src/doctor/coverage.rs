@@ -1,0 +1,81 @@
+//! Decides when one index does the whole job of another.
+
+use std::collections::HashSet;
+
+use super::catalog::{ForeignKey, Index, Key};
+
+/// Pairs each index that can go with one that does its job and stays.
+pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec<(&Index, &Index)> {
+    let mut candidates: Vec<_> = indexes.iter().filter(|i| !i.pinned && !i.building).collect();
+    // Of two twins, the one considered first goes: the one no query names, the less used, the newer.
+    candidates.sort_by_key(|index| (needed(index), index.scans, -index.oid));
+
+    let cover_for = |index: &Index, going: &HashSet<i64>| {
+        let stays = |cover: &&Index| cover.oid != index.oid && !going.contains(&cover.root_oid);
+        let on_same_table = indexes.iter().filter(|cover| cover.table_oid == index.table_oid);
+        on_same_table
+            .filter(stays)
+            .filter(|cover| covers(cover, index))
+            .min_by_key(|c| c.size_bytes)
+    };
+    let mut going = HashSet::new();
+    for index in candidates {
+        if cover_for(index, &going).is_some() {
+            going.insert(index.oid);
+        }
+    }
+    // Covering is transitive, so an index whose first cover went as well has one that stays.
+    let leaving = indexes.iter().filter(|index| going.contains(&index.oid));
+    leaving.filter_map(|index| Some((index, cover_for(index, &going)?))).collect()
+}
+
+/// Whether `cover` serves every query that `index` does, and enforces any rule that it does.
+pub(super) fn covers(cover: &Index, index: &Index) -> bool {
+    // Only a B-tree is as good for a prefix of its columns as an index on that prefix.
+    let long_enough = match index.method.as_str() {
+        "btree" => cover.keys.len() >= index.keys.len(),
+        _ => cover.keys.len() == index.keys.len(),
+    };
+    let ordered_alike =
+        |backward| index.keys.iter().zip(&cover.keys).all(|(a, b)| same_key(a, b, backward));
+    let holds = |column: &String| {
+        cover.included.contains(column) || cover.keys.iter().any(|key| key.expression == *column)
+    };
+    cover.valid
+        && cover.method == index.method
+        && cover.predicate == index.predicate
+        && long_enough
+        && (ordered_alike(false) || ordered_alike(true))
+        && index.included.iter().all(holds)
+        && (!index.unique || enforces_same_rule(cover, index))
+}
+
+fn same_key(a: &Key, b: &Key, backward: bool) -> bool {
+    (&a.expression, a.collation, a.operator_class) == (&b.expression, b.collation, b.operator_class)
+        && (a.descending != b.descending) == backward
+        && (a.nulls_first != b.nulls_first) == backward
+}
+
+fn enforces_same_rule(cover: &Index, index: &Index) -> bool {
+    cover.unique
+        && !cover.deferrable
+        && cover.keys.len() == index.keys.len()
+        && (cover.nulls_not_distinct || !index.nulls_not_distinct)
+}
+
+/// Whether `index` finds the rows that refer to a given row, as deleting that row must.
+pub(super) fn supports(index: &Index, foreign_key: &ForeignKey) -> bool {
+    let columns = &foreign_key.columns;
+    let leading = index.keys.iter().take_while(|key| columns.contains(&key.expression)).count();
+    // A reference is never null, so leaving nulls out loses nothing.
+    let skips_only_nulls = |predicate: &String| {
+        predicate.split(" AND ").all(|clause| {
+            let column = clause.trim_matches(['(', ')']).strip_suffix(" IS NOT NULL");
+            column.is_some_and(|column| columns.iter().any(|ours| ours == column))
+        })
+    };
+    index.valid
+        && foreign_key.leaf_oids.contains(&index.table_oid)
+        && (leading >= columns.len() || index.unique && leading == index.keys.len())
+        && index.predicate.as_ref().is_none_or(skips_only_nulls)
+}
