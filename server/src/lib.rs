@@ -3,7 +3,21 @@
 //! This library exists for the `onceward` binary, its tests and its benchmarks; it is not a stable
 //! API. Programs use `onceward-client`, and other servers use `onceward-idempotency`.
 
+pub mod auth;
+pub mod blog;
+pub mod commands;
+pub mod database;
 pub mod doctor;
+mod keys;
 pub mod markdown;
 pub mod migrate;
+pub mod orders;
+pub mod outbox;
+#[path = "payments/service.rs"]
+pub mod payment_service;
 pub mod payments;
+pub mod queries;
+pub mod rpc;
+pub mod serve;
+pub mod telemetry;
+pub mod tls;

@@ -16,10 +16,16 @@ pub(crate) const ACCEPT_ENCODING: &str = "grpc-accept-encoding";
 pub(crate) const PREFIX: usize = 5;
 
 /// Reads the one message of a request, decompressed. It stops as soon as `limit` is passed.
-pub(crate) async fn read(
+pub(crate) async fn read(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Status> {
+    read_within(headers, body, limit, |_| Ok(())).await
+}
+
+/// Like `read`, but stops when `allow` refuses the size of the message so far.
+pub async fn read_within(
     headers: &HeaderMap,
     mut body: Body,
     limit: usize,
+    mut allow: impl FnMut(usize) -> Result<(), Status>,
 ) -> Result<Bytes, Status> {
     let mut received = BytesMut::new();
     while let Some(frame) = body.frame().await {
@@ -29,7 +35,8 @@ pub(crate) async fn read(
             Some(length) if received.len() - PREFIX > length => {
                 return Err(malformed("holds more than one message"));
             }
-            _ => {}
+            Some(length) => allow(length)?,
+            None => {}
         }
     }
     if declared_length(&received).is_none_or(|length| received.len() - PREFIX < length) {
@@ -39,7 +46,10 @@ pub(crate) async fn read(
     let message = received.split_off(PREFIX).freeze();
     match (received[0], headers.get(ENCODING).map(|name| name.as_bytes())) {
         (0, _) => Ok(message),
-        (1, Some(b"gzip")) => gunzip(&message, limit),
+        (1, Some(b"gzip")) => {
+            let message = gunzip(&message, limit)?;
+            allow(message.len()).map(|()| message)
+        }
         (1, None | Some(b"identity")) => Err(malformed("is compressed, but names no encoding")),
         (1, Some(_)) => {
             let mut status = Status::from(UNKNOWN_ENCODING.because("only gzip is supported"));
@@ -51,7 +61,7 @@ pub(crate) async fn read(
 }
 
 /// Frames a message, uncompressed.
-pub(crate) fn write(message: &[u8]) -> Bytes {
+pub fn write(message: &[u8]) -> Bytes {
     let mut frame = BytesMut::with_capacity(PREFIX + message.len());
     frame.put_u8(0);
     frame.put_u32(message.len() as u32);

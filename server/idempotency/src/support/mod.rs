@@ -10,4 +10,5 @@ pub use problem::{Problem, Reason};
 pub use queue::{Lane, Queue};
 
 pub use crate::error::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, UNKNOWN_METHOD};
+pub use crate::frame::{read_within as read_message, write as frame_message};
 pub use crate::indexed::{IndexedQuery, queries};

@@ -1,0 +1,3 @@
+//! Measures what each choice of index costs.
+
+fn main() {}

@@ -1,0 +1,40 @@
+//! Who is calling, and what they may do.
+
+pub mod clients;
+mod scope;
+mod token;
+mod verifier;
+
+use std::sync::Arc;
+
+use tonic::Status;
+
+pub use self::{scope::Scope, token::Token, verifier::Verifier};
+use crate::rpc::errors::{PERMISSION_DENIED, UNAUTHENTICATED};
+
+/// An authenticated client. Every request that needs a token has one in its extensions.
+#[derive(Debug)]
+pub struct Caller {
+    pub id: i64,
+    scopes: Vec<Scope>,
+    token_hash: token::Hash,
+}
+
+impl Caller {
+    pub fn of(extensions: &http::Extensions) -> Result<&Arc<Self>, Status> {
+        extensions.get().ok_or_else(|| UNAUTHENTICATED.because("this call needs a token").into())
+    }
+
+    /// The name under which the idempotency layer keeps this client's keys.
+    pub fn key_owner(&self) -> String {
+        self.id.to_string()
+    }
+
+    pub fn require(&self, needed: Scope) -> Result<(), Status> {
+        if self.scopes.iter().any(|held| held.includes(needed)) {
+            return Ok(());
+        }
+        let problem = PERMISSION_DENIED.because(format!("this needs the scope {needed}"));
+        Err(problem.with("scope", needed).into())
+    }
+}

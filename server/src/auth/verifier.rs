@@ -1,0 +1,129 @@
+//! Checks tokens against a copy of the clients' table that is never more than seconds old.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, PoisonError, RwLock},
+    time::{Duration, Instant},
+};
+
+use http::{HeaderMap, header::AUTHORIZATION};
+use onceward_idempotency::{
+    database_error,
+    support::{Lane, Queue},
+};
+use sqlx::PgPool;
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+use tonic::Status;
+
+use super::{Caller, Scope, token};
+use crate::rpc::errors::UNAUTHENTICATED;
+
+/// A copy older than this is reloaded in the background.
+const REFRESH_AFTER: Duration = Duration::from_secs(1);
+/// A copy older than this admits nobody, which bounds how long a revoked token works.
+const TRUST_FOR: Duration = Duration::from_secs(4);
+/// However many unknown tokens arrive, they share one query in this time.
+const BETWEEN_LOADS: Duration = Duration::from_millis(100);
+
+type Waiter = oneshot::Sender<Result<(), Status>>;
+
+pub struct Verifier {
+    pool: PgPool,
+    copy: RwLock<Option<Snapshot>>,
+    waiting: Queue<Waiter>,
+}
+
+struct Snapshot {
+    /// From before the query, so that the age is never understated.
+    taken: Instant,
+    refreshing: std::sync::Once,
+    callers: HashMap<token::Hash, Arc<Caller>>,
+}
+
+impl Verifier {
+    pub fn new(pool: PgPool) -> Arc<Self> {
+        Arc::new(Self { pool, copy: RwLock::default(), waiting: Queue::new(1) })
+    }
+
+    pub async fn authenticate(
+        self: &Arc<Self>,
+        headers: &HeaderMap,
+    ) -> Result<Arc<Caller>, Status> {
+        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        match header.and_then(|header| header.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+                self.verify(&token::hash(token.trim())).await
+            }
+            _ => Err(UNAUTHENTICATED
+                .because("send `authorization: Bearer TOKEN`; `onceward client add` makes a token")
+                .into()),
+        }
+    }
+
+    /// Fails if the caller's token has been revoked or rotated since it was authenticated.
+    pub async fn recheck(self: &Arc<Self>, caller: &Caller) -> Result<(), Status> {
+        self.verify(&caller.token_hash).await.map(drop)
+    }
+
+    async fn verify(self: &Arc<Self>, hash: &token::Hash) -> Result<Arc<Caller>, Status> {
+        if let Some(caller) = self.look_up(hash) {
+            return Ok(caller);
+        }
+        // The token may be newer than the copy, so only a load that starts from now can refuse it.
+        self.reload().await.unwrap_or_else(|_| Err(database_error(sqlx::Error::PoolClosed)))?;
+        let unknown = || UNAUTHENTICATED.because("the token is unknown, rotated or revoked").into();
+        self.look_up(hash).ok_or_else(unknown)
+    }
+
+    fn look_up(self: &Arc<Self>, hash: &token::Hash) -> Option<Arc<Caller>> {
+        let copy = self.copy.read().unwrap_or_else(PoisonError::into_inner);
+        let copy = copy.as_ref()?;
+        let age = copy.taken.elapsed();
+        if age > REFRESH_AFTER {
+            copy.refreshing.call_once(|| drop(self.reload()));
+        }
+        copy.callers.get(hash).filter(|_| age < TRUST_FOR).cloned()
+    }
+
+    fn reload(self: &Arc<Self>) -> oneshot::Receiver<Result<(), Status>> {
+        let (waiter, loaded) = oneshot::channel();
+        if let Some(lane) = self.waiting.push(waiter) {
+            tokio::spawn(self.clone().serve(lane));
+        }
+        loaded
+    }
+
+    async fn serve(self: Arc<Self>, mut lane: Lane<Waiter>) {
+        while lane.has_work() {
+            let waiters = lane.take(usize::MAX, |_| 0);
+            // A slower load would be too old to trust when it arrived.
+            let loaded = timeout(TRUST_FOR - REFRESH_AFTER, self.load()).await;
+            let loaded = loaded.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(database_error);
+            for waiter in waiters {
+                waiter.send(loaded.clone()).ok();
+            }
+            sleep(BETWEEN_LOADS).await;
+        }
+    }
+
+    async fn load(&self) -> sqlx::Result<()> {
+        let taken = Instant::now();
+        let rows: Vec<(i64, Vec<String>, token::Hash)> = sqlx::query_as(
+            "SELECT id, scopes, token_hash FROM onceward.clients WHERE revoke_time IS NULL",
+        )
+        .fetch_all(&self.pool)
+        .await?;
+        let callers = rows.into_iter().map(|(id, scopes, token_hash)| {
+            // A scope that only a newer release knows grants nothing here.
+            let scopes = scopes.iter().filter_map(|name| Scope::named(name)).collect();
+            (token_hash, Arc::new(Caller { id, scopes, token_hash }))
+        });
+        let copy =
+            Snapshot { taken, refreshing: std::sync::Once::new(), callers: callers.collect() };
+        *self.copy.write().unwrap_or_else(PoisonError::into_inner) = Some(copy);
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! GetPost. Lookups that are waiting go to the database as one query.
+
+use std::{hash::Hash, sync::Arc};
+
+use onceward_api::v1::{GetPostRequest, Post, get_post_request::By};
+use onceward_idempotency::support::trace;
+use sqlx::{
+    Decode, Encode, PgPool, Postgres, Row, Type,
+    postgres::{PgHasArrayType, PgRow},
+};
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::row::{self, post_columns};
+use crate::{
+    auth::{Caller, Scope},
+    queries::IndexedQuery,
+    rpc::{errors::NOT_FOUND, field, sharing::Lookups},
+};
+
+macro_rules! select_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT ",
+            post_columns!("content"),
+            ", is_published AND published_at <= now() AS is_visible FROM onceward.posts WHERE ",
+            $condition
+        )
+    };
+}
+
+pub const BY_ID: IndexedQuery = IndexedQuery {
+    name: "get posts by id",
+    sql: select_where!("id = ANY($1)"),
+    index: "posts_pkey",
+    samples: &["SELECT ARRAY(SELECT id FROM onceward.posts ORDER BY id LIMIT 3)"],
+};
+
+pub const BY_SLUG: IndexedQuery = IndexedQuery {
+    name: "get posts by slug",
+    sql: select_where!("slug = ANY($1)"),
+    index: "posts_by_slug",
+    samples: &["SELECT ARRAY(SELECT slug FROM onceward.posts ORDER BY slug LIMIT 3)"],
+};
+
+#[derive(Clone)]
+struct Found {
+    post: Post,
+    is_visible: bool,
+}
+
+pub struct Finder {
+    by_id: Arc<Lookups<Uuid, Found>>,
+    by_slug: Arc<Lookups<String, Found>>,
+}
+
+impl Finder {
+    pub fn new(pool: &PgPool) -> Self {
+        Self { by_id: lookups(pool, BY_ID, "id"), by_slug: lookups(pool, BY_SLUG, "slug") }
+    }
+
+    pub async fn get(&self, caller: &Caller, request: GetPostRequest) -> Result<Post, Status> {
+        if request.include_hidden {
+            caller.require(Scope::BlogWrite)?;
+        }
+        let found = match request.by {
+            Some(By::Id(id)) => self.by_id.get(field::id("id", &id)?).await?,
+            Some(By::Slug(slug)) => {
+                field::name("slug", &slug)?;
+                self.by_slug.get(slug).await?
+            }
+            None => return Err(field::invalid("id", "or slug is required")),
+        };
+        let found = found.filter(|found| found.is_visible || request.include_hidden);
+        Ok(found.ok_or_else(unknown)?.post)
+    }
+}
+
+fn lookups<K>(pool: &PgPool, by: IndexedQuery, key: &'static str) -> Arc<Lookups<K, Found>>
+where
+    K: for<'a> Encode<'a, Postgres>
+        + for<'a> Decode<'a, Postgres>
+        + Type<Postgres>
+        + PgHasArrayType,
+    K: Clone + Eq + Hash + Send + Unpin + 'static,
+{
+    let pool = pool.clone();
+    let found = move |row: PgRow| {
+        let found = Found { post: row::post(&row)?, is_visible: row.try_get("is_visible")? };
+        Ok((row.try_get(key)?, found))
+    };
+    Lookups::new(move |keys: Vec<K>| {
+        let (pool, query) = (pool.clone(), sqlx::query(by.sql).bind(keys).try_map(found));
+        async move { query.fetch_all(&pool).instrument(trace::database(by.name)).await }
+    })
+}
+
+/// A hidden post gets the same answer as a missing one.
+pub fn unknown() -> Status {
+    NOT_FOUND.because("there is no such post").into()
+}

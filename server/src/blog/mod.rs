@@ -1,0 +1,29 @@
+//! BlogService: posts, their listings and their views.
+
+pub mod announce;
+mod create;
+mod edit;
+mod fields;
+mod listing;
+mod lookup;
+mod row;
+mod service;
+pub mod slug;
+mod stream;
+mod views;
+
+pub use self::{create::CreatePost, service::Blog, views::RecordView};
+use crate::queries::IndexedQuery;
+
+pub const QUERIES: &[IndexedQuery] = &[
+    lookup::BY_ID,
+    lookup::BY_SLUG,
+    listing::ALL,
+    listing::BY_FEATURED,
+    listing::BY_AUTHOR,
+    listing::BY_TAG,
+    edit::LOCK_BY_ID,
+    edit::LOCK_BY_SLUG,
+    views::COUNT,
+    announce::TAKE_DUE,
+];

@@ -1,0 +1,61 @@
+//! RecordView: an increment, made safe by its key and fast by its group.
+
+use std::collections::HashMap;
+
+use onceward_api::v1::{RecordViewRequest, RecordViewResponse};
+use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
+use sqlx::PgConnection;
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::lookup::unknown;
+use crate::{queries::IndexedQuery, rpc::field};
+
+/// Adds $2 views to the visible posts $1, and returns the counts from before. `IS TRUE` keeps the
+/// planner from taking the test of visibility for a reason to use a listing's index.
+pub const COUNT: IndexedQuery = IndexedQuery {
+    name: "count views",
+    sql: "UPDATE onceward.posts
+          SET view_count = view_count + ($2::bigint[])[array_position($1::uuid[], id)]
+          WHERE id = ANY(ARRAY(
+              SELECT id FROM onceward.posts
+              WHERE id = ANY($1) AND (is_published AND published_at <= now()) IS TRUE
+              ORDER BY id FOR NO KEY UPDATE
+          ))
+          RETURNING id, view_count - ($2::bigint[])[array_position($1::uuid[], id)]",
+    index: "posts_pkey",
+    samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[1]"],
+};
+
+pub struct RecordView;
+
+impl BatchHandler for RecordView {
+    type Request = RecordViewRequest;
+    type Input = Uuid;
+    type Response = RecordViewResponse;
+
+    fn parse(&self, _: &str, request: RecordViewRequest) -> Result<Uuid, Status> {
+        field::id("post_id", &request.post_id)
+    }
+
+    async fn run(
+        &self,
+        transaction: &mut PgConnection,
+        posts: Vec<Uuid>,
+    ) -> BatchResult<RecordViewResponse> {
+        let mut views = HashMap::<Uuid, i64>::new();
+        posts.iter().for_each(|&id| *views.entry(id).or_default() += 1);
+        let (ids, views): (Vec<_>, Vec<_>) = views.into_iter().unzip();
+
+        let query = sqlx::query_as(COUNT.sql).bind(ids).bind(views);
+        let counts = query.fetch_all(transaction).instrument(trace::database(COUNT.name)).await?;
+        let mut counts: HashMap<Uuid, i64> = counts.into_iter().collect();
+        let count = |id| {
+            let count = counts.get_mut(&id).ok_or_else(unknown)?;
+            *count += 1;
+            Ok(RecordViewResponse { view_count: *count })
+        };
+        Ok(posts.into_iter().map(count).collect())
+    }
+}

@@ -1,0 +1,119 @@
+//! The command line. Results go to standard output, and everything else to standard error.
+
+mod client;
+mod doctor;
+mod export;
+mod import;
+mod key;
+mod migrate;
+mod outbox;
+mod remote;
+pub mod table;
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser};
+
+use crate::{
+    serve,
+    telemetry::{self, Telemetry},
+};
+
+const EXAMPLES: &str = "Examples:
+  onceward serve
+  onceward client add storefront --scope orders.write --scope blog.read
+  onceward import content/posts --dry-run
+  DATABASE_URL=postgres://app@db.internal/shop onceward doctor";
+
+/// A gRPC blog and shop on PostgreSQL whose writes take effect once
+#[derive(Parser)]
+#[command(name = "onceward", version, after_help = EXAMPLES, max_term_width = 100)]
+enum Command {
+    /// Migrate the database, then serve the API
+    Serve(Box<serve::Settings>),
+    /// Manage the services that may call the API
+    Client(client::Args),
+    /// Publish a folder of Markdown posts
+    Import(import::Args),
+    /// Write every post to a folder as Markdown
+    Export(export::Args),
+    /// Check indexes and query plans
+    Doctor(doctor::Args),
+    /// Apply, show or mend the migrations
+    Migrate(migrate::Args),
+    /// See and resend webhooks and emails
+    Outbox(outbox::Args),
+    /// See and settle unfinished requests
+    Key(key::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(onceward completions bash)")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+pub async fn run() -> anyhow::Result<ExitCode> {
+    let mut interface = with_variables(Command::command());
+    let command = Command::from_arg_matches(&interface.clone().get_matches())?;
+    crate::tls::install_provider();
+    if !matches!(command, Command::Serve(_)) {
+        telemetry::start_logs();
+    }
+    match command {
+        Command::Serve(settings) => {
+            let telemetry =
+                Telemetry::start(settings.log_format, settings.metrics_listen.is_some())?;
+            let served = serve::run(*settings, &telemetry).await;
+            telemetry.flush().await;
+            served?;
+        }
+        Command::Import(args) => return import::run(args).await,
+        Command::Export(args) => return export::run(args).await,
+        Command::Doctor(args) => return doctor::run(args).await,
+        Command::Migrate(args) => return migrate::run(args).await,
+        Command::Client(args) => client::run(args).await?,
+        Command::Outbox(args) => outbox::run(args).await?,
+        Command::Key(args) => key::run(args).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut interface, "onceward", &mut script);
+            table::print(String::from_utf8(script)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// An error and its causes on one line, without those that only repeat what is already there.
+pub fn explain(error: &anyhow::Error) -> String {
+    error.chain().map(ToString::to_string).fold(String::new(), |said, cause| match said.as_str() {
+        "" => cause,
+        _ if said.contains(&cause) => said,
+        _ => format!("{said}: {cause}"),
+    })
+}
+
+/// Parses a duration such as `500ms`, `30s` or `7d`.
+pub fn duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(
+        !duration.is_zero() && duration <= Duration::from_secs(100 * 365 * 24 * 3600),
+        "it must be more than zero and at most 100 years"
+    );
+    Ok(duration)
+}
+
+/// Gives every flag its `ONCEWARD_*` variable. Help never shows their values, which may be secret.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let with_variable = |mut flag: Arg| {
+        if let Some(name) = flag.get_long().filter(|_| flag.get_env().is_none()) {
+            let variable = format!("ONCEWARD_{}", name.to_uppercase().replace('-', "_"));
+            flag = flag.env(variable);
+        }
+        if matches!(flag.get_action(), ArgAction::SetTrue) {
+            flag = flag.value_parser(BoolishValueParser::new());
+        }
+        flag.hide_env_values(true)
+    };
+    command.mut_args(with_variable).mut_subcommands(with_variables)
+}

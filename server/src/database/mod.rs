@@ -1,0 +1,55 @@
+//! Connections to PostgreSQL: which database, with what settings, and whether it is well.
+
+mod monitor;
+mod standby;
+mod target;
+
+use std::time::Duration;
+
+use sqlx::{PgConnection, postgres::PgPoolOptions};
+
+pub use self::{
+    monitor::{Condition, Monitor},
+    standby::Readers,
+    target::{Database, DatabaseArgs, parse_url},
+};
+
+/// What each of the server's connections runs first.
+///
+/// Every query here is a probe or a range of one index, so one generic plan serves all arguments
+/// and saves planning. Such a plan is cached, perhaps while a table is still empty, so the planner
+/// may not choose anything that is only good for a small table. An acknowledged write must survive
+/// a crash whatever the database's default.
+pub const SESSION: &str = "
+    SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET enable_sort = off;
+    SET enable_hashjoin = off;
+    SET enable_mergejoin = off;
+    SET random_page_cost = 1.1;
+    SET jit = off;
+    SET max_parallel_workers_per_gather = 0;
+    SET statement_timeout = '10s';
+    SET lock_timeout = '5s';
+    SET idle_in_transaction_session_timeout = '10s';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+/// One value of each row, to bind as an array that `unnest` turns back into a column.
+pub fn column<'a, Row, Value>(rows: &'a [Row], value: impl FnMut(&'a Row) -> Value) -> Vec<Value> {
+    rows.iter().map(value).collect()
+}
+
+/// Pools do not ping before use: a [`Monitor`] retires the connections that an outage has broken.
+fn pool_options(size: u32) -> PgPoolOptions {
+    PgPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(Duration::from_secs(5))
+        .test_before_acquire(false)
+}
+
+async fn start_session(connection: &mut PgConnection) -> sqlx::Result<()> {
+    sqlx::Executor::execute(connection, SESSION).await.map(drop)
+}

@@ -1,0 +1,114 @@
+//! Sends reads that may be slightly stale to a standby, while it keeps up.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use onceward_idempotency::support::{Next, repeat};
+use sqlx::{PgPool, postgres::PgConnectOptions};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+/// How long a read waits for the standby before it goes to the primary.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The pools that reads can use.
+#[derive(Clone)]
+pub struct Readers {
+    pub primary: PgPool,
+    standby: Option<Arc<Standby>>,
+}
+
+struct Standby {
+    pool: PgPool,
+    max_lag: Duration,
+    /// A moment such that the standby has everything that was committed before it.
+    complete_through: Mutex<Option<Instant>>,
+    /// Where the primary's WAL stood at recent moments that the standby has not reached.
+    marks: tokio::sync::Mutex<VecDeque<(Instant, i64)>>,
+}
+
+impl Readers {
+    pub fn new(primary: PgPool, standby: Option<PgConnectOptions>, max_lag: Duration) -> Self {
+        let standby = standby.map(|options| {
+            let pool = super::pool_options(primary.options().get_max_connections())
+                .after_connect(|connection, _| Box::pin(super::start_session(connection)))
+                .connect_lazy_with(options);
+            let (complete_through, marks) = Default::default();
+            Arc::new(Standby { pool, max_lag, complete_through, marks })
+        });
+        Self { primary, standby }
+    }
+
+    /// Runs `read` on the standby if it is up and close behind, and otherwise on the primary.
+    pub async fn tolerating_lag<'a, T, F: Future<Output = sqlx::Result<T>>>(
+        &'a self,
+        read: impl Fn(&'a PgPool) -> F,
+    ) -> sqlx::Result<T> {
+        if let Some(standby) = self.standby.as_deref().filter(|standby| standby.is_usable()) {
+            match timeout(PATIENCE, read(&standby.pool)).await {
+                Ok(Ok(result)) => return Ok(result),
+                _ => standby.set_complete_through(None),
+            }
+        }
+        read(&self.primary).await
+    }
+
+    /// Measures the standby's lag until `stop`.
+    pub async fn watch(self, stop: CancellationToken) {
+        let Some(standby) = &self.standby else { return };
+        let pause = (standby.max_lag / 4).clamp(Duration::from_millis(20), Duration::from_secs(1));
+        let said_usable = Mutex::new(None);
+        let pass = || async {
+            let measured = timeout(PATIENCE, standby.measure(&self.primary)).await;
+            let usable = standby.is_usable();
+            let said = said_usable.lock().unwrap_or_else(PoisonError::into_inner).replace(usable);
+            match measured {
+                _ if said == Some(usable) => {}
+                _ if usable => tracing::info!("public listings use the standby"),
+                Ok(Ok(())) => tracing::warn!("the standby lags, so listings use the primary"),
+                Ok(Err(error)) => tracing::warn!(%error, "listings use the primary"),
+                Err(_) => tracing::warn!("the standby is silent, so listings use the primary"),
+            }
+            Ok::<_, Infallible>(Next::After(pause))
+        };
+        stop.run_until_cancelled(repeat("the standby probe", stop.clone(), pass)).await;
+    }
+}
+
+impl Standby {
+    /// Compares WAL positions. Replay times would mistake an idle primary for lag, and a standby
+    /// that has lost its primary believes that it is up to date.
+    async fn measure(&self, primary: &PgPool) -> anyhow::Result<()> {
+        let mut marks = self.marks.lock().await;
+        let now = Instant::now();
+        let written = sqlx::query_scalar("SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint");
+        marks.retain(|(moment, _)| moment.elapsed() <= self.max_lag);
+        marks.push_back((now, written.fetch_one(primary).await?));
+
+        let replayed: Option<i64> = sqlx::query_scalar(
+            "SELECT CASE WHEN pg_is_in_recovery()
+                 THEN (pg_last_wal_replay_lsn() - '0/0')::bigint END",
+        )
+        .fetch_one(&self.pool)
+        .await?;
+        let replayed =
+            replayed.ok_or_else(|| anyhow::anyhow!("the read database is no standby"))?;
+        while let Some((moment, _)) = marks.pop_front_if(|(_, position)| *position <= replayed) {
+            self.set_complete_through(Some(moment));
+        }
+        Ok(())
+    }
+
+    fn is_usable(&self) -> bool {
+        let through = *self.complete_through.lock().unwrap_or_else(PoisonError::into_inner);
+        through.is_some_and(|moment| moment.elapsed() <= self.max_lag)
+    }
+
+    fn set_complete_through(&self, moment: Option<Instant>) {
+        *self.complete_through.lock().unwrap_or_else(PoisonError::into_inner) = moment;
+    }
+}

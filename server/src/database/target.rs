@@ -1,0 +1,116 @@
+//! Chooses the database that a command works on.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+use onceward_postgres::LocalDatabase;
+use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Database")]
+pub struct DatabaseArgs {
+    /// A PostgreSQL URL. Add ?sslmode=verify-full for TLS [default: the local database]
+    #[arg(long, env = "DATABASE_URL", value_name = "URL", global = true)]
+    database_url: Option<String>,
+
+    /// Where the local database lives [default: the platform's data folder]
+    #[arg(long, value_name = "DIR", global = true)]
+    data_dir: Option<PathBuf>,
+}
+
+/// An open database. If it is the local one, it runs at least as long as this value lives.
+pub struct Database {
+    pub options: PgConnectOptions,
+    pub local: Option<LocalDatabase>,
+}
+
+impl DatabaseArgs {
+    pub fn is_local(&self) -> bool {
+        self.url().is_none()
+    }
+
+    /// Opens a database that exists, and says on standard error which one it is.
+    pub async fn open(&self) -> anyhow::Result<Database> {
+        let database = self.resolve(false).await?;
+        eprintln!("Using {database}");
+        Ok(database)
+    }
+
+    /// Opens the database, and creates the local one if need be.
+    pub async fn create_or_open(&self) -> anyhow::Result<Database> {
+        self.resolve(true).await
+    }
+
+    fn url(&self) -> Option<&str> {
+        self.database_url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    async fn resolve(&self, create: bool) -> anyhow::Result<Database> {
+        if let Some(url) = self.url() {
+            return Ok(Database { options: parse_url(url)?, local: None });
+        }
+        let dir = self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?;
+        let local = match create {
+            true => LocalDatabase::create_or_open(&dir).await?,
+            false => LocalDatabase::open(&dir).await?,
+        };
+        Ok(Database { options: parse_url(local.url())?, local: Some(local) })
+    }
+}
+
+impl Database {
+    pub async fn connect(&self) -> anyhow::Result<PgConnection> {
+        let connecting = async {
+            anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await??)
+        };
+        connecting.await.with_context(|| format!("could not connect to {self}"))
+    }
+
+    /// Connects to a database that has Onceward's tables.
+    pub async fn connect_set_up(&self) -> anyhow::Result<PgConnection> {
+        let mut connection = self.connect().await?;
+        let has_tables =
+            sqlx::query_scalar::<_, bool>("SELECT to_regclass('onceward.clients') IS NOT NULL");
+        ensure!(
+            has_tables.fetch_one(&mut connection).await?,
+            "{self} has no Onceward tables; `onceward migrate` creates them"
+        );
+        Ok(connection)
+    }
+
+    /// Connects, after applying any migrations that are pending.
+    pub async fn connect_migrated(&self) -> anyhow::Result<PgConnection> {
+        let connection = self.connect().await?;
+        crate::migrate::apply(&self.options).await?;
+        Ok(connection)
+    }
+}
+
+/// Names the database without its password.
+impl std::fmt::Display for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let options = &self.options;
+        let name = options.get_database().unwrap_or(options.get_username());
+        match (&self.local, options.get_socket()) {
+            (Some(local), _) => write!(f, "the local database in {}", local.dir().display()),
+            (None, Some(socket)) => write!(f, "the database {name} at {}", socket.display()),
+            (None, None) => {
+                write!(f, "the database {name} at {}:{}", options.get_host(), options.get_port())
+            }
+        }
+    }
+}
+
+/// The error never repeats the URL, which may hold a password.
+pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
+    const FORM: &str = "a database URL looks like postgres://USER:PASSWORD@HOST:5432/NAME, with \
+                        any special character in the password percent-encoded";
+    ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), FORM);
+    let options = url.parse::<PgConnectOptions>().context(FORM)?.disable_statement_logging();
+    Ok(match options.get_application_name() {
+        Some(_) => options,
+        None => options.application_name("onceward"),
+    })
+}

@@ -1,0 +1,187 @@
+//! CreateOrder, for one request or a group of them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderLine, OrderState};
+use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
+use prost::Message;
+use sqlx::{PgConnection, types::Json};
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{row, stock::Stock};
+use crate::{
+    database::column,
+    outbox::{Events, OrderEvent},
+    rpc::{
+        errors::{AMOUNT_TOO_LARGE, MIXED_CURRENCIES, TOTAL_CHANGED},
+        field::{self, KIB},
+        time::{self, Time},
+    },
+};
+
+const MAX_LINES: usize = 250;
+const MAX_METADATA_BYTES: usize = 64 * KIB;
+
+#[derive(Clone, Copy)]
+pub struct CreateOrder {
+    /// How long an order may stay unpaid.
+    pub expiry: Duration,
+}
+
+/// A request that has passed every check that needs no database.
+pub struct Basket {
+    request: CreateOrderRequest,
+    traceparent: Option<String>,
+}
+
+impl BatchHandler for CreateOrder {
+    type Request = CreateOrderRequest;
+    type Input = Basket;
+    type Response = Order;
+
+    fn parse(&self, _: &str, request: CreateOrderRequest) -> Result<Basket, Status> {
+        field::name("customer_id", &request.customer_id)?;
+        check_lines(&request.lines)?;
+        check_metadata(&request.metadata)?;
+        field::text("email", &request.email, field::NAME_BYTES)?;
+        if !request.email.is_empty() && request.email.parse::<lettre::Address>().is_err() {
+            return Err(field::invalid("email", "must be one address, such as ada@example.com"));
+        }
+        if let Some(total) = &request.expected_total {
+            field::money("expected_total", total)?;
+        }
+        Ok(Basket { request, traceparent: trace::current() })
+    }
+
+    async fn run(
+        &self,
+        transaction: &mut PgConnection,
+        baskets: Vec<Basket>,
+    ) -> BatchResult<Order> {
+        let skus = baskets.iter().flat_map(|basket| &basket.request.lines).map(|line| &*line.sku);
+        let mut stock = Stock::lock(transaction, skus.collect::<Vec<_>>()).await?;
+
+        let mut events = Events::default();
+        let mut results = Vec::with_capacity(baskets.len());
+        for Basket { request, traceparent } in baskets {
+            let result = self.place(request, &mut stock);
+            if let Ok(order) = &result {
+                events.order(OrderEvent::Created, order, traceparent);
+            }
+            results.push(result);
+        }
+
+        stock.save(transaction).await?;
+        insert(transaction, results.iter().flatten().collect()).await?;
+        events.enqueue(transaction).await?;
+        Ok(results)
+    }
+}
+
+impl CreateOrder {
+    /// Prices an order and reserves its stock, or refuses it and leaves the stock alone.
+    fn place(&self, request: CreateOrderRequest, stock: &mut Stock) -> Result<Order, Status> {
+        let CreateOrderRequest { customer_id, mut lines, email, metadata, expected_total } =
+            request;
+        // Two lines may name one product, and must fit its stock together.
+        let mut wanted = BTreeMap::<_, u64>::new();
+        for line in &mut lines {
+            let product = stock.product(&line.sku)?;
+            line.name.clone_from(&product.name);
+            line.unit_price.clone_from(&product.price);
+            *wanted.entry(&*product.sku).or_default() += u64::from(line.quantity.unsigned_abs());
+        }
+        let total = total(&lines)?;
+        if expected_total.is_some_and(|expected| expected != total) {
+            let problem = TOTAL_CHANGED.because("the order's total is not the expected one");
+            let problem = problem.with("total", total.minor_units);
+            return Err(problem.with("currency_code", total.currency_code).into());
+        }
+        wanted.into_iter().try_for_each(|(sku, quantity)| stock.check(sku, quantity))?;
+        for line in &lines {
+            stock.add(&line.sku, -i64::from(line.quantity), line.quantity.into());
+        }
+
+        let id = Uuid::now_v7();
+        let now = time::of_id(id);
+        Ok(Order {
+            id: id.to_string(),
+            customer_id,
+            email,
+            metadata,
+            lines,
+            refunded: Some(Money { minor_units: 0, ..total.clone() }),
+            total: Some(total),
+            state: OrderState::PendingPayment.into(),
+            version: 1,
+            create_time: Some(time::encode(now)),
+            expire_time: Some(time::encode(now + self.expiry)),
+            ..Order::default()
+        })
+    }
+}
+
+fn total(lines: &[OrderLine]) -> Result<Money, Status> {
+    let currency = row::currency(&lines[0].unit_price);
+    let mut sum: i64 = 0;
+    for line in lines {
+        let other = row::currency(&line.unit_price);
+        if other != currency {
+            let message = format!("an order has one currency, but this has {currency} and {other}");
+            return Err(MIXED_CURRENCIES.because(message).with("sku", &line.sku).into());
+        }
+        let amount = row::minor_units(&line.unit_price).checked_mul(line.quantity.into());
+        sum = (amount.and_then(|amount| sum.checked_add(amount)))
+            .ok_or_else(|| AMOUNT_TOO_LARGE.because("the total would not fit in 64 bits"))?;
+    }
+    Ok(Money { currency_code: currency.to_owned(), minor_units: sum })
+}
+
+fn check_lines(lines: &[OrderLine]) -> Result<(), Status> {
+    if !(1..=MAX_LINES).contains(&lines.len()) {
+        let fault = format!("must have 1 to {MAX_LINES} items, but has {}", lines.len());
+        return Err(field::invalid("lines", fault));
+    }
+    lines.iter().enumerate().try_for_each(|(index, line)| {
+        field::name(format_args!("lines[{index}].sku"), &line.sku)?;
+        if line.quantity < 1 {
+            return Err(field::invalid(format!("lines[{index}].quantity"), "must be at least 1"));
+        }
+        Ok(())
+    })
+}
+
+fn check_metadata(metadata: &BTreeMap<String, String>) -> Result<(), Status> {
+    let texts = || metadata.iter().flat_map(|(name, value)| [name, value]);
+    field::size("metadata", texts().map(String::len).sum(), MAX_METADATA_BYTES)?;
+    texts().try_for_each(|text| field::text("metadata", text, MAX_METADATA_BYTES))
+}
+
+async fn insert(connection: &mut PgConnection, orders: Vec<&Order>) -> sqlx::Result<()> {
+    if orders.is_empty() {
+        return Ok(());
+    }
+    let time = |time: Option<_>| -> Option<Time> { time.and_then(time::decode) };
+    sqlx::query(
+        "INSERT INTO onceward.orders (id, customer_id, email, metadata, lines, currency, total,
+             create_time, expire_time, size)
+         SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::jsonb[], $5::jsonb[],
+             $6::text[], $7::bigint[], $8::timestamptz[], $9::timestamptz[], $10::integer[])",
+    )
+    .bind(column(&orders, |order| order.id.parse::<Uuid>().ok()))
+    .bind(column(&orders, |order| &order.customer_id))
+    .bind(column(&orders, |order| &order.email))
+    .bind(column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))))
+    .bind(column(&orders, |order| row::lines(order)))
+    .bind(column(&orders, |order| row::currency(&order.total)))
+    .bind(column(&orders, |order| row::minor_units(&order.total)))
+    .bind(column(&orders, |order| time(order.create_time)))
+    .bind(column(&orders, |order| time(order.expire_time)))
+    .bind(column(&orders, |order| order.encoded_len() as i32))
+    .execute(connection)
+    .instrument(trace::database("insert orders"))
+    .await?;
+    Ok(())
+}

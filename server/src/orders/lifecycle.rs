@@ -1,0 +1,168 @@
+//! Changes to an order after it is placed.
+//!
+//! Stock follows from the change of state, under the order's lock. So it moves exactly once,
+//! whichever of a cancellation, an expiry, a refund and a fulfilment gets there first.
+
+use std::ops::{Deref, DerefMut};
+
+use onceward_api::v1::{Order, OrderState};
+use onceward_idempotency::{database_error, support::trace};
+use sqlx::{PgConnection, postgres::PgRow};
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{
+    row::{self, order_columns},
+    stock::Stock,
+};
+use crate::{
+    database::column,
+    outbox::{Events, OrderEvent},
+    queries::IndexedQuery,
+    rpc::errors::{NOT_FOUND, WRONG_ORDER_STATE},
+};
+
+pub const LOCK: IndexedQuery = IndexedQuery {
+    name: "lock an order",
+    sql: concat!(
+        "SELECT ",
+        order_columns!(),
+        " FROM onceward.orders WHERE id = $1 FOR NO KEY UPDATE"
+    ),
+    index: "orders_pkey",
+    samples: &["SELECT gen_random_uuid()"],
+};
+
+pub const SAVE: IndexedQuery = IndexedQuery {
+    name: "save orders",
+    sql: "UPDATE onceward.orders AS o
+          SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
+          FROM unnest($1::uuid[], $2::smallint[], $3::bigint[], $4::text[], $5::jsonb[])
+              AS s (id, state, version, payment_id, refunds)
+          WHERE o.ctid = (SELECT ctid FROM onceward.orders WHERE id = s.id)",
+    index: "orders_pkey",
+    samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[6], ARRAY[2], ARRAY[''], ARRAY['[]']"],
+};
+
+/// An order that this transaction has locked. Change its state, payment id or refunds, and
+/// [`save`](Self::save) it.
+pub struct LockedOrder {
+    order: Order,
+    held_stock: bool,
+}
+
+impl LockedOrder {
+    pub async fn lock(connection: &mut PgConnection, id: Uuid) -> Result<Self, Status> {
+        let query = sqlx::query(LOCK.sql).bind(id).try_map(Self::from_row);
+        let order = query.fetch_optional(connection).instrument(trace::database(LOCK.name)).await;
+        order.map_err(database_error)?.ok_or_else(unknown)
+    }
+
+    pub(super) fn from_row(row: PgRow) -> sqlx::Result<Self> {
+        let order = row::order(row)?;
+        Ok(Self { held_stock: holds_stock(order.state()), order })
+    }
+
+    /// Refuses unless the order is in one of `states`. `action` ends "it cannot be ...".
+    pub fn require(&self, states: &[OrderState], action: &str) -> Result<(), Status> {
+        if states.contains(&self.state()) {
+            return Ok(());
+        }
+        let state = self.state().as_str_name();
+        let message = format!("the order is in {state}, so it cannot be {action}");
+        Err(WRONG_ORDER_STATE.because(message).with("state", state).into())
+    }
+
+    /// Writes the order as its next version, moves its stock and queues `event`.
+    pub async fn save(
+        mut self,
+        connection: &mut PgConnection,
+        event: Option<OrderEvent>,
+    ) -> Result<Order, Status> {
+        let saved = save_all(connection, std::slice::from_mut(&mut self), event).await;
+        saved.map(|()| self.order).map_err(database_error)
+    }
+}
+
+impl Deref for LockedOrder {
+    type Target = Order;
+
+    fn deref(&self) -> &Order {
+        &self.order
+    }
+}
+
+impl DerefMut for LockedOrder {
+    fn deref_mut(&mut self) -> &mut Order {
+        &mut self.order
+    }
+}
+
+pub async fn cancel(connection: &mut PgConnection, id: Uuid) -> Result<Order, Status> {
+    let mut order = LockedOrder::lock(connection, id).await?;
+    order.require(&[OrderState::PendingPayment], "cancelled")?;
+    order.set_state(OrderState::Cancelled);
+    order.save(connection, Some(OrderEvent::Cancelled)).await
+}
+
+pub async fn fulfill(connection: &mut PgConnection, id: Uuid) -> Result<Order, Status> {
+    let mut order = LockedOrder::lock(connection, id).await?;
+    order.require(&[OrderState::Paid], "fulfilled")?;
+    order.set_state(OrderState::Fulfilled);
+    order.save(connection, Some(OrderEvent::Fulfilled)).await
+}
+
+pub(super) async fn save_all(
+    connection: &mut PgConnection,
+    orders: &mut [LockedOrder],
+    event: Option<OrderEvent>,
+) -> sqlx::Result<()> {
+    let mut events = Events::default();
+    for LockedOrder { order, .. } in &mut *orders {
+        order.version += 1;
+        order.refunded.get_or_insert_default().minor_units = row::refunded(&order.refunds);
+        if let Some(event) = event {
+            events.order(event, order, trace::current());
+        }
+    }
+    sqlx::query(SAVE.sql)
+        .bind(column(orders, |order| order.id.parse::<Uuid>().ok()))
+        .bind(column(orders, |order| order.state as i16))
+        .bind(column(orders, |order| order.version))
+        .bind(column(orders, |order| &order.payment_id))
+        .bind(column(orders, |order| row::refunds(order)))
+        .execute(&mut *connection)
+        .instrument(trace::database(SAVE.name))
+        .await?;
+    end_reservations(connection, orders).await?;
+    events.enqueue(connection).await
+}
+
+async fn end_reservations(
+    connection: &mut PgConnection,
+    orders: &[LockedOrder],
+) -> sqlx::Result<()> {
+    let ended: Vec<_> = orders.iter().filter(|o| o.held_stock && !holds_stock(o.state())).collect();
+    if ended.is_empty() {
+        return Ok(());
+    }
+    let skus: Vec<_> = ended.iter().flat_map(|order| &order.lines).map(|line| &*line.sku).collect();
+    let mut stock = Stock::lock(connection, skus).await?;
+    for order in ended {
+        for line in &order.lines {
+            let quantity = i64::from(line.quantity);
+            let returned = if order.state() == OrderState::Fulfilled { 0 } else { quantity };
+            stock.add(&line.sku, returned, -quantity);
+        }
+    }
+    stock.save(connection).await
+}
+
+fn holds_stock(state: OrderState) -> bool {
+    matches!(state, OrderState::PendingPayment | OrderState::Paying | OrderState::Paid)
+}
+
+pub(super) fn unknown() -> Status {
+    NOT_FOUND.because("no order has this id").into()
+}

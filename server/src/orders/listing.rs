@@ -1,0 +1,113 @@
+//! GetOrder and ListOrders.
+
+use onceward_api::v1::{
+    ListOrdersRequest, ListOrdersResponse, Order, OrderState, list_orders_request::By,
+};
+use onceward_idempotency::{database_error, support::trace};
+use serde::Serialize;
+use sqlx::PgPool;
+use tonic::Status;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{
+    lifecycle::unknown,
+    row::{self, order_columns},
+};
+use crate::{
+    queries::IndexedQuery,
+    rpc::{field, paging},
+};
+
+pub const GET: IndexedQuery = IndexedQuery {
+    name: "get an order",
+    sql: concat!("SELECT ", order_columns!(), " FROM onceward.orders WHERE id = $1"),
+    index: "orders_pkey",
+    samples: &["SELECT id FROM onceward.orders ORDER BY id LIMIT 1"],
+};
+
+/// Up to $2 orders before the id $1. It stops with the first order that passes $3 bytes, so that a
+/// page of huge orders is not fetched only to be cut. `$sample` is a filter's value for plan checks.
+macro_rules! listing {
+    ($name:literal, $index:literal, $filter:literal, $sample:literal) => {
+        IndexedQuery {
+            name: $name,
+            sql: concat!(
+                "SELECT ",
+                order_columns!(),
+                " FROM (
+                    SELECT *, sum(size) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS through
+                    FROM onceward.orders WHERE id < $1 ",
+                $filter,
+                " ORDER BY id DESC LIMIT $2
+                ) AS page WHERE through - size <= $3"
+            ),
+            index: $index,
+            samples: &[
+                concat!(
+                    "SELECT 'ffffffff-ffff-ffff-ffff-ffffffffffff', 21, 2097152",
+                    $sample,
+                    " FROM onceward.orders ORDER BY id DESC LIMIT 1"
+                ),
+                concat!(
+                    "SELECT id, 21, 2097152",
+                    $sample,
+                    " FROM onceward.orders ORDER BY id OFFSET 200 LIMIT 1"
+                ),
+            ],
+        }
+    };
+}
+
+pub const ALL: IndexedQuery = listing!("list orders", "orders_pkey", "", "");
+pub const BY_CUSTOMER: IndexedQuery = listing!(
+    "list orders by customer",
+    "orders_by_customer",
+    "AND customer_id = $4",
+    ", customer_id"
+);
+pub const BY_STATE: IndexedQuery =
+    listing!("list orders by state", "orders_by_state", "AND state = $4", ", state");
+
+#[derive(Serialize)]
+enum Filter {
+    AllOrders,
+    Customer(String),
+    State(i16),
+}
+
+pub async fn get(pool: &PgPool, id: Uuid) -> Result<Order, Status> {
+    let query = sqlx::query(GET.sql).bind(id).try_map(row::order);
+    let order = query.fetch_optional(pool).instrument(trace::database(GET.name)).await;
+    order.map_err(database_error)?.ok_or_else(unknown)
+}
+
+pub async fn list(pool: &PgPool, request: ListOrdersRequest) -> Result<ListOrdersResponse, Status> {
+    let filter = match request.by {
+        None => Filter::AllOrders,
+        Some(By::CustomerId(id)) => {
+            field::name("customer_id", &id).map(|()| Filter::Customer(id))?
+        }
+        Some(By::State(state)) => match field::enumeration("state", state)? {
+            OrderState::Unspecified => Filter::AllOrders,
+            state => Filter::State(state as i16),
+        },
+    };
+    let size = paging::size(request.page_size)?;
+    let before = paging::position("page_token", &filter, &request.page_token)?;
+
+    let page = |listing: IndexedQuery| {
+        let query = sqlx::query(listing.sql).bind(before.unwrap_or(Uuid::max()));
+        query.bind(size as i64 + 1).bind(paging::MAX_BYTES as i64)
+    };
+    let query = match &filter {
+        Filter::AllOrders => page(ALL),
+        Filter::Customer(id) => page(BY_CUSTOMER).bind(id),
+        Filter::State(state) => page(BY_STATE).bind(state),
+    };
+    let orders = query.try_map(row::order).fetch_all(pool).instrument(trace::database(ALL.name));
+    let mut orders = orders.await.map_err(database_error)?;
+    let more = paging::cut(&mut orders, size);
+    let next = orders.last().filter(|_| more).map(|last| paging::token(&filter, &last.id));
+    Ok(ListOrdersResponse { orders, next_page_token: next.unwrap_or_default() })
+}

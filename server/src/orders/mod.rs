@@ -1,0 +1,27 @@
+//! OrderService: products, their stock, and the life of an order.
+
+mod create;
+pub mod expiry;
+pub mod lifecycle;
+mod listing;
+mod products;
+mod row;
+mod service;
+mod stock;
+
+pub use self::{create::CreateOrder, service::Shop};
+use crate::queries::IndexedQuery;
+
+pub const QUERIES: &[IndexedQuery] = &[
+    products::GET,
+    products::LIST,
+    stock::LOCK,
+    stock::MOVE,
+    listing::GET,
+    listing::ALL,
+    listing::BY_CUSTOMER,
+    listing::BY_STATE,
+    lifecycle::LOCK,
+    lifecycle::SAVE,
+    expiry::LOCK_EXPIRED,
+];

@@ -1,0 +1,112 @@
+//! The catalogue: UpsertProduct, AdjustStock, GetProduct and ListProducts.
+
+use onceward_api::v1::{
+    AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
+};
+use onceward_idempotency::{database_error, support::trace};
+use sqlx::{PgConnection, PgPool};
+use tonic::Status;
+use tracing::Instrument;
+
+use super::{
+    row::{self, product_columns},
+    stock::{self, Stock},
+};
+use crate::{
+    queries::IndexedQuery,
+    rpc::{
+        errors::AMOUNT_TOO_LARGE,
+        field::{self, KIB},
+        paging,
+    },
+};
+
+pub const GET: IndexedQuery = IndexedQuery {
+    name: "get a product",
+    sql: concat!("SELECT ", product_columns!(), " FROM onceward.products WHERE sku = $1"),
+    index: "products_pkey",
+    samples: &["SELECT max(sku) FROM onceward.products"],
+};
+
+pub const LIST: IndexedQuery = IndexedQuery {
+    name: "list products",
+    sql: concat!(
+        "SELECT ",
+        product_columns!(),
+        " FROM onceward.products WHERE sku > $1 ORDER BY sku LIMIT $2"
+    ),
+    index: "products_pkey",
+    samples: &[
+        "SELECT '', 21",
+        "SELECT sku, 21 FROM onceward.products ORDER BY sku DESC OFFSET 30 LIMIT 1",
+    ],
+};
+
+pub async fn upsert(
+    connection: &mut PgConnection,
+    request: UpsertProductRequest,
+) -> Result<Product, Status> {
+    let product = field::required("product", request.product)?;
+    field::name("product.sku", &product.sku)?;
+    field::required_text("product.name", &product.name, KIB)?;
+    let price = field::required("product.price", product.price)?;
+    field::money("product.price", &price)?;
+
+    sqlx::query(concat!(
+        "INSERT INTO onceward.products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (sku) DO UPDATE SET name = $2, currency = $3, price = $4
+         RETURNING ",
+        product_columns!()
+    ))
+    .bind(product.sku)
+    .bind(product.name)
+    .bind(price.currency_code)
+    .bind(price.minor_units)
+    .try_map(row::product)
+    .fetch_one(connection)
+    .instrument(trace::database("upsert a product"))
+    .await
+    .map_err(database_error)
+}
+
+pub async fn adjust_stock(
+    connection: &mut PgConnection,
+    AdjustStockRequest { sku, delta }: AdjustStockRequest,
+) -> Result<Product, Status> {
+    field::name("sku", &sku)?;
+    let mut stock = Stock::lock(connection, [&*sku]).await.map_err(database_error)?;
+    stock.check(&sku, delta.min(0).unsigned_abs())?;
+    // What is reserved may become available again, so their sum must fit too.
+    let product = stock.product(&sku)?;
+    if (product.available + product.reserved).checked_add(delta).is_none() {
+        return Err(AMOUNT_TOO_LARGE.because("the stock would not fit in 64 bits").into());
+    }
+    stock.add(&sku, delta, 0);
+    stock.save(connection).await.map_err(database_error)?;
+    stock.product(&sku).cloned()
+}
+
+pub async fn get(pool: &PgPool, sku: &str) -> Result<Product, Status> {
+    field::name("sku", sku)?;
+    let query = sqlx::query(GET.sql).bind(sku).try_map(row::product);
+    let product = query.fetch_optional(pool).instrument(trace::database(GET.name)).await;
+    product.map_err(database_error)?.ok_or_else(|| stock::unknown(sku))
+}
+
+pub async fn list(
+    pool: &PgPool,
+    request: ListProductsRequest,
+) -> Result<ListProductsResponse, Status> {
+    const LISTING: &str = "products";
+    let size = paging::size(request.page_size)?;
+    let after: String =
+        paging::position("page_token", &LISTING, &request.page_token)?.unwrap_or_default();
+    field::text("page_token", &after, field::NAME_BYTES)?;
+
+    let query = sqlx::query(LIST.sql).bind(after).bind(size as i64 + 1).try_map(row::product);
+    let products = query.fetch_all(pool).instrument(trace::database(LIST.name)).await;
+    let mut products = products.map_err(database_error)?;
+    let more = paging::cut(&mut products, size);
+    let next = products.last().filter(|_| more).map(|last| paging::token(&LISTING, &last.sku));
+    Ok(ListProductsResponse { products, next_page_token: next.unwrap_or_default() })
+}

@@ -1,0 +1,88 @@
+//! Routes each RPC of OrderService to its logic.
+
+use onceward_api::v1::{order_service_server::OrderService, *};
+use onceward_idempotency::{BatchHandler, Claim};
+use sqlx::PgPool;
+use tonic::{Request, Response, Result};
+
+use super::{CreateOrder, lifecycle, listing, products};
+use crate::{payment_service::Payments, rpc::field};
+
+pub struct Shop {
+    pub pool: PgPool,
+    pub create_order: CreateOrder,
+    pub payments: Payments,
+}
+
+#[tonic::async_trait]
+impl OrderService for Shop {
+    async fn upsert_product(
+        &self,
+        mut request: Request<UpsertProductRequest>,
+    ) -> Result<Response<Product>> {
+        let mut claim = Claim::take(&mut request)?;
+        products::upsert(claim.transaction().await?, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn adjust_stock(
+        &self,
+        mut request: Request<AdjustStockRequest>,
+    ) -> Result<Response<Product>> {
+        let mut claim = Claim::take(&mut request)?;
+        let transaction = claim.transaction().await?;
+        products::adjust_stock(transaction, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn get_product(&self, request: Request<GetProductRequest>) -> Result<Response<Product>> {
+        products::get(&self.pool, &request.get_ref().sku).await.map(Response::new)
+    }
+
+    async fn list_products(
+        &self,
+        request: Request<ListProductsRequest>,
+    ) -> Result<Response<ListProductsResponse>> {
+        products::list(&self.pool, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn create_order(&self, request: Request<CreateOrderRequest>) -> Result<Response<Order>> {
+        self.create_order.run_alone(request).await
+    }
+
+    async fn pay_order(&self, request: Request<PayOrderRequest>) -> Result<Response<Order>> {
+        self.payments.pay(request).await
+    }
+
+    async fn cancel_order(
+        &self,
+        mut request: Request<CancelOrderRequest>,
+    ) -> Result<Response<Order>> {
+        let mut claim = Claim::take(&mut request)?;
+        let id = field::id("order_id", &request.get_ref().order_id)?;
+        lifecycle::cancel(claim.transaction().await?, id).await.map(Response::new)
+    }
+
+    async fn fulfill_order(
+        &self,
+        mut request: Request<FulfillOrderRequest>,
+    ) -> Result<Response<Order>> {
+        let mut claim = Claim::take(&mut request)?;
+        let id = field::id("order_id", &request.get_ref().order_id)?;
+        lifecycle::fulfill(claim.transaction().await?, id).await.map(Response::new)
+    }
+
+    async fn refund_order(&self, request: Request<RefundOrderRequest>) -> Result<Response<Order>> {
+        self.payments.refund(request).await
+    }
+
+    async fn get_order(&self, request: Request<GetOrderRequest>) -> Result<Response<Order>> {
+        let id = field::id("id", &request.get_ref().id)?;
+        listing::get(&self.pool, id).await.map(Response::new)
+    }
+
+    async fn list_orders(
+        &self,
+        request: Request<ListOrdersRequest>,
+    ) -> Result<Response<ListOrdersResponse>> {
+        listing::list(&self.pool, request.into_inner()).await.map(Response::new)
+    }
+}

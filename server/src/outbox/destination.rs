@@ -1,0 +1,108 @@
+//! Where messages go. Only the operator's settings say so, never a caller.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use super::{email::Mailer, store::Message, webhook::Webhook};
+use crate::commands::duration;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Webhooks and email")]
+pub struct Settings {
+    /// Where events are posted. Repeat it for more receivers, always in the same order
+    #[arg(long, value_name = "URL", requires = "webhook_secret")]
+    webhook_url: Vec<String>,
+
+    /// Signs webhooks: whsec_ and 24 to 64 bytes in base64. Give one, or one for each URL
+    #[arg(long, value_name = "SECRET", requires = "webhook_url")]
+    webhook_secret: Vec<String>,
+
+    /// Sends receipts: smtps://USER:PASSWORD@HOST, or smtp://... for STARTTLS
+    #[arg(long, value_name = "URL", requires = "mail_from")]
+    smtp_url: Option<String>,
+
+    /// The sender of receipts, such as "Shop <shop@example.com>"
+    #[arg(long, value_name = "ADDRESS", requires = "smtp_url")]
+    mail_from: Option<String>,
+
+    /// How long one attempt at a delivery may take
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    pub(super) delivery_timeout: Duration,
+
+    /// How long a delivery is retried before it becomes a dead letter
+    #[arg(long, value_name = "TIME", default_value = "3d", value_parser = duration)]
+    pub(super) delivery_window: Duration,
+}
+
+/// The name says what a destination is for, not where it is, so its backlog follows a change of URL.
+pub struct Destination {
+    pub name: String,
+    transport: Transport,
+}
+
+enum Transport {
+    Webhook(Webhook),
+    Email(Mailer),
+}
+
+/// Why a delivery failed, in words that hold no address or credential.
+pub struct Failure {
+    pub cause: String,
+    pub retry: When,
+}
+
+pub enum When {
+    AfterBackoff,
+    NoSoonerThan(Duration),
+    Never,
+}
+
+impl Failure {
+    pub fn passing(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), retry: When::AfterBackoff }
+    }
+
+    pub fn permanent(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), retry: When::Never }
+    }
+}
+
+impl Settings {
+    pub(super) fn destinations(&self) -> anyhow::Result<Vec<Destination>> {
+        let (urls, secrets) = (&self.webhook_url, &self.webhook_secret);
+        ensure!(
+            secrets.len() == 1 || secrets.len() == urls.len(),
+            "give one --webhook-secret, or one for each --webhook-url"
+        );
+        let mut destinations = Vec::new();
+        for (number, (url, secret)) in (1..).zip(urls.iter().zip(secrets.iter().cycle())) {
+            let name = if number == 1 { "webhook".into() } else { format!("webhook-{number}") };
+            let transport = Transport::Webhook(Webhook::new(url, secret)?);
+            destinations.push(Destination { name, transport });
+        }
+        if let (Some(url), Some(from)) = (&self.smtp_url, &self.mail_from) {
+            let transport = Transport::Email(Mailer::new(url, from)?);
+            destinations.push(Destination { name: "email".into(), transport });
+        }
+        Ok(destinations)
+    }
+}
+
+impl Destination {
+    /// How many sends one worker has open at once. Mail servers allow few connections.
+    pub(super) fn concurrency(&self) -> usize {
+        match self.transport {
+            Transport::Webhook(_) => 16,
+            Transport::Email(_) => 2,
+        }
+    }
+
+    pub(super) async fn send(&self, message: &Message) -> Result<(), Failure> {
+        match &self.transport {
+            Transport::Webhook(webhook) => webhook.send(message).await,
+            Transport::Email(mailer) => mailer.send(message).await,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The events, and queueing them in the transaction that causes them.
+
+use onceward_api::v1::{Order, Post};
+use onceward_idempotency::support::trace;
+use prost::Message;
+use sqlx::PgConnection;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::database::column;
+
+#[derive(Clone, Copy)]
+pub enum PostEvent {
+    Created,
+    Updated,
+    Deleted,
+    Published,
+}
+
+#[derive(Clone, Copy)]
+pub enum OrderEvent {
+    Created,
+    Paid,
+    Cancelled,
+    Expired,
+    Fulfilled,
+    Refunded,
+}
+
+impl OrderEvent {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Created => "order.created",
+            Self::Paid => "order.paid",
+            Self::Cancelled => "order.cancelled",
+            Self::Expired => "order.expired",
+            Self::Fulfilled => "order.fulfilled",
+            Self::Refunded => "order.refunded",
+        }
+    }
+}
+
+/// The events of one transaction.
+#[derive(Default)]
+pub struct Events(Vec<Event>);
+
+struct Event {
+    kind: &'static str,
+    resource: Vec<u8>,
+    is_mailed: bool,
+    traceparent: Option<String>,
+}
+
+impl Events {
+    /// An event carries the post without its content, which is set aside here rather than copied.
+    pub fn post(&mut self, event: PostEvent, post: &mut Post, traceparent: Option<String>) {
+        let kind = match event {
+            PostEvent::Created => "post.created",
+            PostEvent::Updated => "post.updated",
+            PostEvent::Deleted => "post.deleted",
+            PostEvent::Published => "post.published",
+        };
+        let content = std::mem::take(&mut post.content);
+        self.0.push(Event { kind, resource: post.encode_to_vec(), is_mailed: false, traceparent });
+        post.content = content;
+    }
+
+    pub fn order(&mut self, event: OrderEvent, order: &Order, traceparent: Option<String>) {
+        let is_mailed =
+            matches!(event, OrderEvent::Paid | OrderEvent::Refunded) && !order.email.is_empty();
+        let (kind, resource) = (event.name(), order.encode_to_vec());
+        self.0.push(Event { kind, resource, is_mailed, traceparent });
+    }
+
+    /// Writes a message for each event and active destination. With none, it writes nothing.
+    pub async fn enqueue(self, transaction: &mut PgConnection) -> sqlx::Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        sqlx::query(
+            "INSERT INTO onceward.outbox (id, destination, type, resource, traceparent)
+             SELECT id, name, type, resource, traceparent
+             FROM onceward.destinations,
+                 unnest($1::uuid[], $2::text[], $3::bytea[], $4::text[], $5::boolean[])
+                     AS event (id, type, resource, traceparent, is_mailed)
+             WHERE active_until > now() AND (name <> 'email' OR is_mailed)",
+        )
+        .bind(column(&self.0, |_| Uuid::now_v7()))
+        .bind(column(&self.0, |event| event.kind))
+        .bind(column(&self.0, |event| &event.resource))
+        .bind(column(&self.0, |event| &event.traceparent))
+        .bind(column(&self.0, |event| event.is_mailed))
+        .execute(transaction)
+        .instrument(trace::database("queue events"))
+        .await?;
+        Ok(())
+    }
+}

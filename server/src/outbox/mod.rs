@@ -1,0 +1,19 @@
+//! Webhooks and emails that commit with the work and are sent afterwards, at least once.
+
+pub mod backlog;
+mod delivery;
+mod destination;
+mod email;
+mod event;
+mod letter;
+pub mod store;
+mod webhook;
+
+pub use self::{
+    delivery::{Bell, Courier},
+    destination::Settings,
+    event::{Events, OrderEvent, PostEvent},
+};
+use crate::queries::IndexedQuery;
+
+pub const QUERIES: &[IndexedQuery] = &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE];

@@ -1,0 +1,102 @@
+//! Posts events as Standard Webhooks.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use chrono::{DateTime, SecondsFormat, Utc};
+use hmac::{Hmac, KeyInit, Mac};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use prost_reflect::DynamicMessage;
+use serde::Serialize;
+use sha2::Sha256;
+use url::Url;
+
+use super::{
+    destination::{Failure, When},
+    store::Message,
+};
+use crate::rpc::{methods::DESCRIPTORS, time};
+
+pub struct Webhook {
+    client: reqwest::Client,
+    url: Url,
+    signer: Hmac<Sha256>,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    timestamp: String,
+    /// Events may arrive in any order, so a receiver compares this with what it has.
+    version: Option<i64>,
+    data: DynamicMessage,
+}
+
+impl Webhook {
+    pub fn new(url: &str, secret: &str) -> anyhow::Result<Self> {
+        let url = Url::parse(url).context("--webhook-url is not a URL")?;
+        ensure!(matches!(url.scheme(), "http" | "https"), "--webhook-url must be http or https");
+        let key = secret.trim().strip_prefix("whsec_").and_then(|key| BASE64.decode(key).ok());
+        let key = key.filter(|key| (24..=64).contains(&key.len())).context(
+            "--webhook-secret is whsec_ and 24 to 64 bytes in base64; make one with \
+             `echo whsec_$(openssl rand -base64 32)`",
+        )?;
+        let client = reqwest::Client::builder()
+            .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?;
+        Ok(Self { client, url, signer: Hmac::new_from_slice(&key)? })
+    }
+
+    pub async fn send(&self, message: &Message) -> Result<(), Failure> {
+        let body = body(message).map_err(Failure::passing)?;
+        let (id, now) = (message.id.to_string(), Utc::now().timestamp());
+        let signer = self.signer.clone().chain_update(format!("{id}.{now}.")).chain_update(&body);
+        let request = (self.client.post(self.url.clone()))
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header(
+                "webhook-signature",
+                format!("v1,{}", BASE64.encode(signer.finalize().into_bytes())),
+            )
+            .body(body);
+
+        // The URL may hold a secret, so it stays out of the error.
+        let unreachable = |error: reqwest::Error| {
+            Failure::passing(format!("{:#}", anyhow::Error::new(error.without_url())))
+        };
+        let response = request.send().await.map_err(unreachable)?;
+        if response.status().is_success() {
+            return Ok(());
+        }
+        let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        Err(Failure {
+            cause: format!("the receiver answered {}", response.status()),
+            retry: asked.and_then(retry_after).map_or(When::AfterBackoff, When::NoSoonerThan),
+        })
+    }
+}
+
+fn body(message: &Message) -> anyhow::Result<Vec<u8>> {
+    let (schema, version) = match message.kind.split_once('.') {
+        Some(("post", _)) => ("onceward.v1.Post", "etag"),
+        Some(("order", _)) => ("onceward.v1.Order", "version"),
+        _ => anyhow::bail!("only a newer release knows this type of event"),
+    };
+    let schema = DESCRIPTORS.get_message_by_name(schema).context("the protos lack a resource")?;
+    let data = DynamicMessage::decode(schema, &*message.resource)?;
+    let version = data.get_field_by_name(version);
+    let version = version.and_then(|v| v.as_i64().or_else(|| v.as_str()?.parse().ok()));
+    let timestamp = time::of_id(message.id).to_rfc3339_opts(SecondsFormat::Millis, true);
+    Ok(serde_json::to_vec(&Body { kind: &message.kind, timestamp, version, data })?)
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn retry_after(value: &str) -> Option<Duration> {
+    let until_date =
+        || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
+}

@@ -1,0 +1,10 @@
+//! Every query that relies on an index, for `onceward doctor` to check.
+
+pub use onceward_idempotency::support::IndexedQuery;
+
+use crate::{blog, orders, outbox};
+
+pub fn all() -> Vec<IndexedQuery> {
+    let layer = onceward_idempotency::support::queries();
+    [blog::QUERIES, orders::QUERIES, outbox::QUERIES, &layer].concat()
+}

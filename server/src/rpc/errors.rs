@@ -1,0 +1,33 @@
+//! The catalogue of errors. The idempotency layer has those that concern keys.
+
+pub use onceward_idempotency::{
+    database_error,
+    support::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, Problem, Reason, UNKNOWN_METHOD},
+};
+use tonic::Code;
+
+pub const UNAUTHENTICATED: Reason = Reason(Code::Unauthenticated, "UNAUTHENTICATED");
+pub const PERMISSION_DENIED: Reason = Reason(Code::PermissionDenied, "PERMISSION_DENIED");
+pub const NOT_FOUND: Reason = Reason(Code::NotFound, "NOT_FOUND");
+/// The one `UNAVAILABLE` that promises that this attempt did nothing.
+pub const OVERLOADED: Reason = Reason(Code::Unavailable, "OVERLOADED");
+pub const SHUTTING_DOWN: Reason = Reason(Code::Unavailable, "SHUTTING_DOWN");
+pub const REQUEST_TIMEOUT: Reason = Reason(Code::DeadlineExceeded, "REQUEST_TIMEOUT");
+
+pub const SLUG_TAKEN: Reason = Reason(Code::AlreadyExists, "SLUG_TAKEN");
+pub const ETAG_MISMATCH: Reason = Reason(Code::Aborted, "ETAG_MISMATCH");
+
+pub const OUT_OF_STOCK: Reason = Reason(Code::FailedPrecondition, "OUT_OF_STOCK");
+pub const TOTAL_CHANGED: Reason = Reason(Code::FailedPrecondition, "TOTAL_CHANGED");
+pub const MIXED_CURRENCIES: Reason = Reason(Code::FailedPrecondition, "MIXED_CURRENCIES");
+pub const AMOUNT_TOO_LARGE: Reason = Reason(Code::OutOfRange, "AMOUNT_TOO_LARGE");
+pub const WRONG_ORDER_STATE: Reason = Reason(Code::FailedPrecondition, "WRONG_ORDER_STATE");
+
+pub const PAYMENT_DECLINED: Reason = Reason(Code::FailedPrecondition, "PAYMENT_DECLINED");
+pub const PAYMENT_ACTION_REQUIRED: Reason =
+    Reason(Code::FailedPrecondition, "PAYMENT_ACTION_REQUIRED");
+pub const PAYMENT_UNSETTLED: Reason = Reason(Code::Unavailable, "PAYMENT_UNSETTLED");
+pub const PAYMENTS_NOT_CONFIGURED: Reason = Reason(Code::Unimplemented, "PAYMENTS_NOT_CONFIGURED");
+pub const REFUND_TOO_LARGE: Reason = Reason(Code::FailedPrecondition, "REFUND_TOO_LARGE");
+pub const REFUNDABLE_CHANGED: Reason = Reason(Code::FailedPrecondition, "REFUNDABLE_CHANGED");
+pub const REFUND_FAILED: Reason = Reason(Code::FailedPrecondition, "REFUND_FAILED");

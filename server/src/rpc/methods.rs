@@ -1,0 +1,63 @@
+//! What the protos say about each method.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use prost_reflect::{DescriptorPool, MethodDescriptor};
+use prost_types::method_options::IdempotencyLevel;
+use tonic::Status;
+
+use super::errors::PERMISSION_DENIED;
+use crate::auth::{Caller, Scope};
+
+pub static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
+    DescriptorPool::decode(onceward_api::FILE_DESCRIPTOR_SET).expect("the build wrote them")
+});
+
+static METHODS: LazyLock<HashMap<String, Method>> = LazyLock::new(|| {
+    let methods = DESCRIPTORS.services().flat_map(|service| service.methods().collect::<Vec<_>>());
+    methods.map(Method::new).map(|method| (format!("/{}", method.name), method)).collect()
+});
+
+pub struct Method {
+    /// Such as `onceward.v1.BlogService/GetPost`.
+    pub name: String,
+    pub descriptor: MethodDescriptor,
+    pub writes: bool,
+    access: Access,
+}
+
+enum Access {
+    AnyClient,
+    Scope(Scope),
+    Nobody,
+}
+
+impl Method {
+    pub fn at(path: &str) -> Option<&'static Self> {
+        METHODS.get(path)
+    }
+
+    fn new(descriptor: MethodDescriptor) -> Self {
+        let option = DESCRIPTORS.get_extension_by_name("onceward.v1.scope");
+        let scope = option.map(|option| descriptor.options().get_extension(&option).into_owned());
+        let access = match scope.as_ref().and_then(|scope| scope.as_str()).unwrap_or_default() {
+            "any" => Access::AnyClient,
+            name => Scope::named(name).map_or(Access::Nobody, Access::Scope),
+        };
+        let options = descriptor.method_descriptor_proto().options.clone().unwrap_or_default();
+        Self {
+            name: format!("{}/{}", descriptor.parent_service().full_name(), descriptor.name()),
+            writes: options.idempotency_level() != IdempotencyLevel::NoSideEffects,
+            access,
+            descriptor,
+        }
+    }
+
+    pub fn authorize(&self, caller: &Caller) -> Result<(), Status> {
+        match self.access {
+            Access::AnyClient => Ok(()),
+            Access::Scope(scope) => caller.require(scope),
+            Access::Nobody => Err(PERMISSION_DENIED.because("no scope allows this method").into()),
+        }
+    }
+}

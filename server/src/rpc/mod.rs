@@ -1,0 +1,8 @@
+//! What every service's handlers are made of: errors, field checks, pages and shared reads.
+
+pub mod errors;
+pub mod field;
+pub mod methods;
+pub mod paging;
+pub mod sharing;
+pub mod time;

@@ -1,0 +1,156 @@
+//! Lets concurrent reads share a query.
+//!
+//! A request only joins a query that starts after it arrived, so sharing makes nothing stale.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    hash::Hash,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use onceward_idempotency::support::{Lane, Queue};
+use tokio::{sync::oneshot, time::timeout};
+use tonic::Status;
+use tracing::{Instrument, Span};
+
+use super::errors::{INTERNAL, database_error};
+
+/// Longer than the statement timeout: only a connection that has gone silent reaches it.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
+
+type Query<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, sqlx::Result<Out>> + Send + Sync>;
+
+struct Waiter<V> {
+    answer: oneshot::Sender<Result<V, Status>>,
+    span: Span,
+}
+
+/// Lookups of single rows, sent as one query for all the keys that are waiting.
+pub struct Lookups<K, V> {
+    queue: Queue<(K, Waiter<Option<V>>)>,
+    query: Query<Vec<K>, Vec<(K, V)>>,
+}
+
+impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookups<K, V> {
+    const LANES: usize = 2;
+    const MAX_KEYS: usize = 64;
+
+    pub fn new<F: Future<Output = sqlx::Result<Vec<(K, V)>>> + Send + 'static>(
+        query: impl Fn(Vec<K>) -> F + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let query: Query<_, _> = Box::new(move |keys| query(keys).boxed());
+        Arc::new(Self { queue: Queue::new(Self::LANES), query })
+    }
+
+    pub async fn get(self: &Arc<Self>, key: K) -> Result<Option<V>, Status> {
+        wait(|waiter| {
+            if let Some(lane) = self.queue.push((key, waiter)) {
+                tokio::spawn(self.clone().drain(lane));
+            }
+        })
+        .await
+    }
+
+    async fn drain(self: Arc<Self>, mut lane: Lane<(K, Waiter<Option<V>>)>) {
+        while lane.has_work() {
+            let mut waiting = HashMap::<K, Vec<_>>::new();
+            for (key, waiter) in lane.take(Self::MAX_KEYS, |_| 1) {
+                if !waiter.answer.is_closed() {
+                    waiting.entry(key).or_default().push(waiter);
+                }
+            }
+            let Some(first) = waiting.values().flatten().next() else { continue };
+            let query = (self.query)(waiting.keys().cloned().collect());
+            let rest = match run(query, first.span.clone()).await {
+                Ok(found) => {
+                    for (key, value) in found {
+                        answer(waiting.remove(&key).unwrap_or_default(), Ok(Some(value)));
+                    }
+                    Ok(None)
+                }
+                Err(status) => Err(status),
+            };
+            answer(waiting.into_values().flatten().collect(), rest);
+        }
+    }
+}
+
+/// Listings. While one runs, identical ones gather and then share the next query.
+pub struct Listings<K, V> {
+    /// A key is present while its query runs.
+    waiting: Mutex<HashMap<K, Vec<Waiter<V>>>>,
+    query: Query<K, V>,
+}
+
+impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<K, V> {
+    pub fn new<F: Future<Output = sqlx::Result<V>> + Send + 'static>(
+        query: impl Fn(K) -> F + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let query: Query<_, _> = Box::new(move |key| query(key).boxed());
+        Arc::new(Self { waiting: Mutex::default(), query })
+    }
+
+    pub async fn get(self: &Arc<Self>, key: K) -> Result<V, Status> {
+        wait(|waiter| match self.lock().entry(key) {
+            Entry::Occupied(entry) => entry.into_mut().push(waiter),
+            Entry::Vacant(entry) => {
+                tokio::spawn(self.clone().drain(entry.key().clone()));
+                entry.insert(vec![waiter]);
+            }
+        })
+        .await
+    }
+
+    async fn drain(self: Arc<Self>, key: K) {
+        while let Some(waiters) = self.take(&key) {
+            let result = run((self.query)(key.clone()), waiters[0].span.clone()).await;
+            answer(waiters, result);
+        }
+    }
+
+    /// Takes those still waiting for `key`, or forgets the key if there are none.
+    fn take(&self, key: &K) -> Option<Vec<Waiter<V>>> {
+        let mut waiting = self.lock();
+        let mut waiters = std::mem::take(waiting.get_mut(key)?);
+        waiters.retain(|waiter| !waiter.answer.is_closed());
+        if waiters.is_empty() {
+            waiting.remove(key);
+            return None;
+        }
+        Some(waiters)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<K, Vec<Waiter<V>>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn wait<V>(enqueue: impl FnOnce(Waiter<V>)) -> Result<V, Status> {
+    let (answer, answered) = oneshot::channel();
+    enqueue(Waiter { answer, span: Span::current() });
+    answered.await.unwrap_or_else(|_| Err(failed()))
+}
+
+/// Runs a query in the trace of one of those who share it.
+async fn run<T>(query: BoxFuture<'static, sqlx::Result<T>>, span: Span) -> Result<T, Status> {
+    let query = AssertUnwindSafe(query.instrument(span)).catch_unwind();
+    match timeout(GIVE_UP_AFTER, query).await {
+        Ok(Ok(result)) => result.map_err(database_error),
+        Ok(Err(_panic)) => Err(failed()),
+        Err(_) => Err(database_error(sqlx::Error::PoolTimedOut)),
+    }
+}
+
+fn answer<V: Clone>(waiters: Vec<Waiter<V>>, result: Result<V, Status>) {
+    let results = std::iter::repeat_n(result, waiters.len());
+    for (waiter, result) in waiters.into_iter().zip(results) {
+        waiter.answer.send(result).ok();
+    }
+}
+
+fn failed() -> Status {
+    INTERNAL.because("the server failed; its log has the cause").into()
+}

@@ -1,0 +1,115 @@
+//! What a server on the local database leaves in its folder for people and for other commands.
+
+use std::{
+    fmt, fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use sqlx::{Connection, PgConnection};
+use tempfile::NamedTempFile;
+
+use super::listener::Listener;
+use crate::auth::{Scope, Token, clients};
+
+/// The first client, which has every scope.
+pub const CLIENT: &str = "local";
+pub const TOKEN_FILE: &str = "token";
+/// Holds the URL of the running server: the only place where the token may be sent unasked.
+pub const ADDRESS_FILE: &str = "address";
+
+/// Displays as a call to try. Dropping it withdraws the address.
+pub struct Welcome {
+    dir: PathBuf,
+    url: String,
+    target: String,
+    transport: String,
+}
+
+impl Welcome {
+    pub(super) async fn prepare(
+        dir: &Path,
+        connection: &mut PgConnection,
+        listener: &Listener,
+    ) -> anyhow::Result<Self> {
+        ensure_client(dir, connection).await?;
+        write_private(dir, ADDRESS_FILE, &listener.url())?;
+        Ok(Self {
+            dir: dir.to_owned(),
+            url: listener.url(),
+            target: listener.address.to_string(),
+            transport: match &listener.certificate {
+                Some(certificate) => format!("-cacert {}", quoted(certificate)),
+                None => "-plaintext".to_owned(),
+            },
+        })
+    }
+}
+
+impl fmt::Display for Welcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { target, transport, .. } = self;
+        let token = quoted(&self.dir.join(TOKEN_FILE));
+        let name = format!("hello-{:08x}", fastrand::u32(..));
+        write!(
+            f,
+            r#"
+Publish a post. Paste it again to get the same post, with `idempotent-replayed: true`:
+
+grpcurl -v {transport} \
+  -H "authorization: Bearer $(cat {token})" \
+  -H 'idempotency-key: {name}' \
+  -d '{{"post": {{"slug": "{name}", "title": "Hello, once", "published": true}}}}' \
+  '{target}' onceward.v1.BlogService/CreatePost
+"#
+        )
+    }
+}
+
+impl Drop for Welcome {
+    fn drop(&mut self) {
+        // Another server on this database may have put its own there since.
+        let path = self.dir.join(ADDRESS_FILE);
+        if fs::read_to_string(&path).is_ok_and(|url| url.trim() == self.url) {
+            fs::remove_file(path).ok();
+        }
+    }
+}
+
+/// Makes the first client, or gives it a new token if the file has lost the current one. A client
+/// that the operator has revoked stays revoked.
+async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Result<()> {
+    let mut transaction = connection.begin().await?;
+    // Servers that start together take turns.
+    sqlx::query("LOCK onceward.clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
+    let kept = fs::read_to_string(dir.join(TOKEN_FILE)).map(|text| Token::new(&text));
+    let mut namesakes = clients::list(&mut transaction).await?;
+    namesakes.retain(|client| client.name == CLIENT);
+
+    let token = Token::generate();
+    match namesakes.last() {
+        None => clients::add(&mut transaction, CLIENT, &[Scope::All], &token).await?,
+        Some(client) if client.revoke_time.is_some() => return Ok(()),
+        Some(client) if kept.is_ok_and(|kept| client.has(&kept)) => return Ok(()),
+        Some(_) => clients::rotate(&mut transaction, CLIENT, &token).await?,
+    }
+    write_private(dir, TOKEN_FILE, token.expose())?;
+    Ok(transaction.commit().await?)
+}
+
+/// Replaces a file in one step. A temporary file has mode 0600.
+pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<()> {
+    let path = dir.join(name);
+    let write = || {
+        let mut file = NamedTempFile::new_in(dir)?;
+        writeln!(file, "{line}")?;
+        file.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    write().with_context(|| format!("could not write {}", path.display()))
+}
+
+/// Quotes a path for a POSIX shell.
+fn quoted(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}

@@ -1,0 +1,52 @@
+//! The gRPC services, and the idempotency layer around them.
+
+use onceward_api::{
+    FILE_DESCRIPTOR_SET,
+    v1::{
+        blog_service_server::BlogServiceServer, key_service_server,
+        key_service_server::KeyServiceServer, order_service_server::OrderServiceServer,
+    },
+};
+use onceward_idempotency::{Builder, Idempotency, IdempotencyLayer};
+use sqlx::PgPool;
+use tonic::service::Routes;
+use tower::Layer;
+
+use super::health::Health;
+use crate::{
+    auth::Caller,
+    blog::{Blog, CreatePost, RecordView},
+    keys::Keys,
+    orders::{CreateOrder, Shop},
+};
+
+pub fn idempotency(pool: PgPool, create_order: CreateOrder) -> Builder {
+    let owner = |request: &http::request::Parts| Ok(Caller::of(&request.extensions)?.key_owner());
+    IdempotencyLayer::builder(pool, FILE_DESCRIPTOR_SET, owner)
+        .exempt(key_service_server::SERVICE_NAME)
+        .group("/onceward.v1.BlogService/CreatePost", CreatePost)
+        .group("/onceward.v1.BlogService/RecordView", RecordView)
+        .group("/onceward.v1.OrderService/CreateOrder", create_order)
+}
+
+pub fn services(
+    blog: Blog,
+    shop: Shop,
+    layer: &IdempotencyLayer,
+    health: &Health,
+) -> anyhow::Result<Idempotency> {
+    // With google.rpc described too, grpcurl can show the details of an error.
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(BlogServiceServer::new(blog))
+        .add_service(OrderServiceServer::new(shop))
+        .add_service(KeyServiceServer::new(Keys(layer.clone())))
+        .add_service(health.service())
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(layer.layer(routes.prepare()))
+}

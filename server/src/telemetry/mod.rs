@@ -1,0 +1,92 @@
+//! Logs, traces and metrics. Traces and metrics cost nothing until something asks for them.
+
+mod backlogs;
+mod calls;
+mod logs;
+mod otlp;
+mod prometheus;
+
+use std::{net::SocketAddr, time::Duration};
+
+use opentelemetry::{global, trace::TracerProvider};
+use opentelemetry_sdk::{
+    metrics::SdkMeterProvider, propagation::TraceContextPropagator, trace::SdkTracerProvider,
+};
+use sqlx::PgPool;
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+pub use self::{calls::Calls, logs::LogFormat};
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Telemetry {
+    traces: Option<SdkTracerProvider>,
+    metrics: Option<SdkMeterProvider>,
+    registry: ::prometheus::Registry,
+}
+
+/// Sets up logs alone, for a command that is not the server.
+pub fn start_logs() {
+    tracing_subscriber::registry().with(logs::layer(LogFormat::Text)).init();
+}
+
+impl Telemetry {
+    pub fn start(format: LogFormat, with_prometheus: bool) -> anyhow::Result<Self> {
+        global::set_text_map_propagator(TraceContextPropagator::new());
+        let traces = otlp::tracer_provider()?;
+        let exported = traces.as_ref().map(|provider| {
+            tracing_opentelemetry::layer()
+                .with_tracer(provider.tracer("onceward"))
+                .with_location(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_filter(Targets::new().with_target("onceward", Level::DEBUG))
+        });
+        tracing_subscriber::registry().with(logs::layer(format)).with(exported).init();
+
+        let registry = ::prometheus::Registry::new();
+        let metrics = otlp::meter_provider(with_prometheus.then_some(&registry))?;
+        if let Some(provider) = &metrics {
+            global::set_meter_provider(provider.clone());
+        }
+        Ok(Self { traces, metrics, registry })
+    }
+
+    pub fn calls(&self) -> Calls {
+        Calls::new(self.traces.is_some(), self.metrics.is_some())
+    }
+
+    /// Keeps the gauges of unfinished work up to date until `stop`, if anything reads them.
+    pub fn watch_backlogs(
+        &self,
+        pool: PgPool,
+        stop: CancellationToken,
+    ) -> impl Future<Output = ()> + use<> {
+        let wanted = self.metrics.is_some();
+        async move {
+            if wanted {
+                backlogs::watch(pool, stop).await;
+            }
+        }
+    }
+
+    pub async fn serve_metrics(&self, address: Option<SocketAddr>) -> anyhow::Result<()> {
+        match address {
+            Some(address) => prometheus::serve(address, self.registry.clone()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Exports what is still buffered. A dead collector delays this by [`FLUSH_TIMEOUT`] at most.
+    pub async fn flush(self) {
+        // Threads rather than blocking tasks, which the runtime would wait for.
+        let (traces, metrics) = (self.traces, self.metrics);
+        let (flushing, mut flushed) = tokio::sync::mpsc::channel::<()>(1);
+        let also_flushing = flushing.clone();
+        std::thread::spawn(move || (traces.map(|provider| provider.shutdown()), flushing));
+        std::thread::spawn(move || (metrics.map(|provider| provider.shutdown()), also_flushing));
+        tokio::time::timeout(FLUSH_TIMEOUT, flushed.recv()).await.ok();
+    }
+}

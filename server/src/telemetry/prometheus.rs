@@ -1,0 +1,23 @@
+//! The endpoint that Prometheus scrapes.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use tokio::net::TcpListener;
+
+/// Starts to serve in the background.
+pub async fn serve(address: SocketAddr, registry: Registry) -> anyhow::Result<()> {
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("could not serve metrics on {address}"))?;
+    println!("Metrics on http://{}/metrics", listener.local_addr()?);
+    let scrape = move || async move {
+        let text = TextEncoder::new().encode_to_string(&registry.gather());
+        text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text))
+            .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+    };
+    tokio::spawn(axum::serve(listener, Router::new().route("/metrics", get(scrape))).into_future());
+    Ok(())
+}

@@ -1,0 +1,33 @@
+//! What the tests stand on: a database, server processes, raw gRPC clients and a proxy.
+
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod deployment;
+mod proxy;
+mod samples;
+mod server;
+
+use std::time::Duration;
+
+pub use self::{
+    api::{Api, Raw, Refusal, keyed},
+    deployment::{Deployment, Output, command, run},
+    proxy::{Direction, Proxy},
+    samples::*,
+    server::Server,
+};
+
+/// Long enough for a machine that is very busy. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `check` holds. `what` completes "timed out waiting until ...".
+pub async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        while !check().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let waited = tokio::time::timeout(PATIENCE, polling).await;
+    waited.unwrap_or_else(|_| panic!("timed out waiting until {what}"));
+}

@@ -1,0 +1,1 @@
+//! Runs the calls in the docs with real grpcurl.
