@@ -5,6 +5,7 @@
 mod api;
 mod deployment;
 mod proxy;
+mod receiver;
 mod samples;
 mod server;
 
@@ -14,6 +15,7 @@ pub use self::{
     api::{Api, Raw, Refusal, keyed},
     deployment::{Deployment, Output, command, run},
     proxy::{Direction, Proxy},
+    receiver::{Delivery, Receiver, Reception, WEBHOOK_SECRET},
     samples::*,
     server::Server,
 };

@@ -1,6 +1,10 @@
 //! Requests that many tests need.
 
 use onceward_api::v1::*;
+use proptest::{
+    strategy::{Strategy, ValueTree},
+    test_runner::TestRunner,
+};
 
 use super::Api;
 
@@ -59,4 +63,11 @@ impl Api {
     pub async fn create(&self, post: Post) -> Post {
         self.blog().create_post(CreatePostRequest { post: Some(post) }).await.unwrap().into_inner()
     }
+}
+
+/// Seeded values for a property that needs a database. `PROPTEST_CASES` asks for more than `count`.
+pub fn cases<S: Strategy>(strategy: S, count: usize) -> Vec<S::Value> {
+    let count = std::env::var("PROPTEST_CASES").map_or(count, |asked| asked.parse().unwrap());
+    let mut runner = TestRunner::deterministic();
+    (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
 }
