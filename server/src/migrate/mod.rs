@@ -19,7 +19,13 @@ pub use self::{
 
 /// Brings the database up to date with this binary, and returns the migrations that it ran.
 pub async fn apply(options: &PgConnectOptions) -> anyhow::Result<Vec<Label>> {
-    let mut migrator = Migrator::connect(options, History::embedded()?).await?;
+    let connection = PgConnection::connect_with(options).await;
+    apply_on(connection.context("cannot connect to the database")?).await
+}
+
+/// Like [`apply`], on a connection that it takes over.
+pub async fn apply_on(connection: PgConnection) -> anyhow::Result<Vec<Label>> {
+    let mut migrator = Migrator::new(connection, History::embedded()?).await?;
     onceward_idempotency::migrate(&mut migrator.connection)
         .await
         .context("cannot migrate the idempotency keys' schema")?;
@@ -37,9 +43,7 @@ pub struct Migrator {
 }
 
 impl Migrator {
-    pub async fn connect(options: &PgConnectOptions, history: History) -> anyhow::Result<Self> {
-        let mut connection =
-            PgConnection::connect_with(options).await.context("cannot connect to the database")?;
+    pub async fn new(mut connection: PgConnection, history: History) -> anyhow::Result<Self> {
         let encoding: String =
             sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut connection).await?;
         ensure!(
@@ -60,6 +64,11 @@ impl Migrator {
         Ok(status::compare(&self.history, records, migrating))
     }
 
+    /// The migrations that have yet to take effect, or an error if one was edited.
+    pub async fn outstanding(&mut self) -> anyhow::Result<Vec<Label>> {
+        status::outstanding(&self.status().await?)
+    }
+
     /// Runs what is pending or failed, in order, and returns what it ran.
     pub async fn apply(&mut self) -> anyhow::Result<Vec<Label>> {
         let entries = self.status().await?;
@@ -75,7 +84,7 @@ impl Migrator {
     async fn apply_locked(&mut self) -> anyhow::Result<Vec<Label>> {
         ledger::create(&mut self.connection).await?;
         // Whoever held the lock before may have done some of the work.
-        let outstanding = status::outstanding(&self.status().await?)?;
+        let outstanding = self.outstanding().await?;
         for migration in self.history.iter().filter(|each| outstanding.contains(&each.label)) {
             run::run(&mut self.connection, migration).await?;
         }
