@@ -6,9 +6,10 @@ use super::catalog::{ForeignKey, Index, Key};
 
 /// Pairs each index that can go with one that does its job and stays.
 pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec<(&Index, &Index)> {
-    let mut candidates: Vec<_> = indexes.iter().filter(|i| !i.pinned && !i.building).collect();
-    // Of two twins, the one considered first goes: the one no query names, the less used, the newer.
-    candidates.sort_by_key(|index| (needed(index), index.scans, -index.oid));
+    let may_go = |index: &&Index| !index.pinned && !index.building && !needed(index);
+    let mut candidates: Vec<_> = indexes.iter().filter(may_go).collect();
+    // Of two twins, the one considered first goes: the less used, or else the newer.
+    candidates.sort_by_key(|index| (index.scans, -index.oid));
 
     let cover_for = |index: &Index, going: &HashSet<i64>| {
         let stays = |cover: &&Index| cover.oid != index.oid && !going.contains(&cover.root_oid);
@@ -16,7 +17,7 @@ pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec
         on_same_table
             .filter(stays)
             .filter(|cover| covers(cover, index))
-            .min_by_key(|c| c.size_bytes)
+            .min_by_key(|cover| (cover.keys.len(), cover.size_bytes))
     };
     let mut going = HashSet::new();
     for index in candidates {

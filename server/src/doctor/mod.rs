@@ -10,23 +10,25 @@ mod report;
 use std::time::Duration;
 
 use anyhow::Context;
-use onceward_idempotency::support::IndexedQuery;
-use sqlx::{Connection, Executor, PgConnection, postgres::PgConnectOptions};
+use sqlx::{Connection, Executor, PgConnection};
 
 use self::catalog::Catalog;
 pub use self::{
     finding::{Finding, Kind},
     report::Report,
 };
+use crate::{database, queries::IndexedQuery};
 
 /// PostgreSQL itself holds the examination to reading, and to brief waits. With nothing else on the
 /// search path, every name that it prints is qualified.
 const HARMLESS: &str = "
     SET default_transaction_read_only = on;
-    SET statement_timeout = '30s';
+    SET statement_timeout = '10s';
     SET lock_timeout = '5s';
     SET jit = off;
     SET search_path = pg_catalog";
+
+pub const SMALL_TABLE: i64 = 1000;
 
 /// How much evidence a finding takes.
 #[derive(Clone, Copy, Debug)]
@@ -37,21 +39,13 @@ pub struct Thresholds {
     pub small_table: i64,
 }
 
-impl Default for Thresholds {
-    fn default() -> Self {
-        // Long enough for a monthly job to have run.
-        Self { unused_after: Duration::from_secs(32 * 24 * 60 * 60), small_table: 1000 }
-    }
-}
-
-/// Examines any PostgreSQL database, and in one of Onceward's also the plans of `queries`.
+/// Examines any PostgreSQL database, and in one of Onceward's also the plans of `queries`. It
+/// takes the connection over, because it changes its settings.
 pub async fn examine(
-    options: &PgConnectOptions,
+    mut connection: PgConnection,
     queries: &[IndexedQuery],
     thresholds: Thresholds,
 ) -> anyhow::Result<Report> {
-    let mut connection =
-        PgConnection::connect_with(options).await.context("cannot connect to the database")?;
     connection.execute(HARMLESS).await?;
     let catalog = Catalog::read(&mut connection).await.context("cannot read the catalog")?;
 
@@ -64,7 +58,7 @@ pub async fn examine(
 
     let mut checks = Vec::new();
     if catalog.indexes.iter().any(plans::is_ours) {
-        //SESSION
+        connection.execute(database::SESSION).await?;
         let (checked, faults) =
             plans::check(&mut connection, &catalog, queries, thresholds.small_table)
                 .await

@@ -45,7 +45,9 @@ impl Judge<'_> {
         let name = &self.expected.name;
         let used =
             root.any(&|node| node.index.as_ref() == Some(name) || node.arbiters.contains(name));
-        if faults.is_empty() && !used && !self.is_small(&self.expected.table) {
+        // Given a null to search for, the planner knows the answer without reading anything.
+        let reads = root.any(&|node| node.table.is_some());
+        if faults.is_empty() && reads && !used && !self.is_small(&self.expected.table) {
             faults.push(Fault::NoIndex);
         }
         faults

@@ -4,9 +4,8 @@ pub mod explain;
 mod faults;
 mod seek;
 
-use onceward_idempotency::support::IndexedQuery;
 use serde::Serialize;
-use sqlx::{AssertSqlSafe, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, PgConnection};
 
 use self::{
     explain::{Arguments, Mode, Node, explain, measure},
@@ -16,6 +15,7 @@ use super::{
     catalog::{Catalog, Index},
     finding::{Finding, Kind},
 };
+use crate::queries::IndexedQuery;
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -36,7 +36,7 @@ pub enum Verdict {
 }
 
 pub(super) fn is_ours(index: &Index) -> bool {
-    matches!(index.schema.as_str(), "onceward" | "onceward_idempotency")
+    matches!(index.schema.as_str(), "onceward" | "onceward_idempotency" | "onceward_sandbox")
 }
 
 pub(super) fn names(query: &IndexedQuery, index: &Index) -> bool {
@@ -79,10 +79,6 @@ async fn check_query(
 ) -> sqlx::Result<Outcome> {
     let index = judge.expected;
     let small = judge.is_small(&index.table);
-    // A few rows are cheapest to sort, which would hide the order of the index's columns.
-    let sorting = if small { "SET enable_sort = off" } else { "RESET enable_sort" };
-    connection.execute(sorting).await?;
-
     let (reason, fix) = match try_plans(connection, query, judge).await {
         Ok(Ok(pages)) => {
             return Ok(Ok((if small { Verdict::SmallTable } else { Verdict::Sound }, pages)));

@@ -1,0 +1,25 @@
+-- Every table but the posts, each with one value far more common than the rest, and with most of
+-- its rows of no interest to the worker that searches it.
+INSERT INTO onceward.products (sku, name, price, currency)
+SELECT 'sku-' || n, 'Product', 100, 'USD' FROM generate_series(1, 2000) AS n;
+
+INSERT INTO onceward.orders (id, create_time, expire_time, total, state, customer_id, currency, lines)
+SELECT lpad(to_hex(n), 32, '0')::uuid, now(), now() + (n - 4900) * interval '1 minute', 100,
+    CASE WHEN n % 50 = 1 THEN 1 ELSE 4 END,
+    CASE WHEN n % 10 = 0 THEN 'customer-' || n ELSE 'regular' END, 'USD', '[]'
+FROM generate_series(1, 5000) AS n;
+
+INSERT INTO onceward.outbox (id, due_time, destination, type, resource)
+SELECT lpad(to_hex(n), 32, '0')::uuid, now() + (n - 50) * interval '1 second',
+    CASE WHEN n % 20 = 0 THEN 'email' ELSE 'webhook' END, 'order.created', ''
+FROM generate_series(1, 2000) AS n;
+
+INSERT INTO onceward_idempotency.keys (caller, key, finish_time)
+SELECT 'caller', n, now() - n * interval '5 minutes' FROM generate_series(1, 2100) AS n;
+
+INSERT INTO onceward_idempotency.leases (caller, key, id, due_time, realm, method, request, progress)
+SELECT 'caller', n, gen_random_uuid(), now() + (n - 50) * interval '1 second', '', 'Pay', '', ''
+FROM generate_series(1, 2000) AS n;
+
+INSERT INTO onceward_sandbox.answers (key, request_hash, status, body, create_time)
+SELECT n, '', 200, '{}', now() - n * interval '1 minute' FROM generate_series(1, 1500) AS n;
