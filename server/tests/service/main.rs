@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod doctor;
 mod faults;
+mod groups;
 mod import;
 mod keys;
 mod manual;

@@ -1,0 +1,6 @@
+//! OrderService, apart from payments.
+
+mod life;
+mod listing;
+mod placing;
+mod products;

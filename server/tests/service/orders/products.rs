@@ -1,0 +1,91 @@
+//! The catalogue and its stock.
+
+use onceward_api::v1::*;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn an_upsert_sets_the_name_and_price_but_never_the_stock() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    api.stock("mug", 900, 5).await;
+
+    let product = Product {
+        sku: "mug".into(),
+        name: "Big".into(),
+        price: usd(1),
+        available: 99,
+        reserved: 9,
+    };
+    let request = UpsertProductRequest { product: Some(product.clone()) };
+    let stored = api.shop().upsert_product(request).await.unwrap().into_inner();
+
+    assert_eq!(stored, Product { available: 5, reserved: 0, ..product });
+}
+
+#[tokio::test]
+async fn stock_moves_once_for_a_key_and_stays_within_its_bounds() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    api.stock("mug", 900, 5).await;
+    let adjust = async |key: &str, sku: &str, delta| {
+        api.shop().adjust_stock(keyed(key, AdjustStockRequest { sku: sku.into(), delta })).await
+    };
+
+    for _ in 0..2 {
+        assert_eq!(adjust("a", "mug", -2).await.unwrap().get_ref().available, 3);
+    }
+    assert_eq!(adjust("b", "mug", -4).await.fact("available"), "3");
+    assert_eq!(adjust("c", "mug", i64::MIN).await.reason(), "OUT_OF_STOCK");
+    assert_eq!(adjust("d", "mug", i64::MAX).await.reason(), "AMOUNT_TOO_LARGE");
+    assert_eq!(adjust("e", "cup", 1).await.reason(), "NOT_FOUND");
+    assert_eq!(api.levels("mug").await, (3, 0));
+}
+
+#[tokio::test]
+async fn an_invalid_product_is_refused_by_field() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let mug =
+        || Product { sku: "mug".into(), name: "Mug".into(), price: usd(1), ..Default::default() };
+    let lower_case = Some(Money { currency_code: "usd".into(), minor_units: 1 });
+
+    for (field, product) in [
+        ("product", None),
+        ("product.sku", Some(Product { sku: " ".into(), ..mug() })),
+        ("product.sku", Some(Product { sku: "x".repeat(256), ..mug() })),
+        ("product.name", Some(Product { name: "a\0b".into(), ..mug() })),
+        ("product.price", Some(Product { price: None, ..mug() })),
+        ("product.price.minor_units", Some(Product { price: usd(-1), ..mug() })),
+        ("product.price.currency_code", Some(Product { price: lower_case, ..mug() })),
+    ] {
+        let answer = server.api().shop().upsert_product(UpsertProductRequest { product }).await;
+        assert_eq!(answer.field(), field);
+    }
+}
+
+#[tokio::test]
+async fn products_are_listed_by_sku_across_pages() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    for sku in ["b", "é", "a'; --", "Z"] {
+        api.stock(sku, 1, 1).await;
+    }
+    let page = async |page_token| {
+        let request = ListProductsRequest { page_size: 2, page_token };
+        let page = api.shop().list_products(request).await.unwrap().into_inner();
+        (
+            page.products.into_iter().map(|product| product.sku).collect::<Vec<_>>(),
+            page.next_page_token,
+        )
+    };
+
+    let (first, token) = page(String::new()).await;
+    let (second, end) = page(token).await;
+
+    assert_eq!([first, second].concat(), ["Z", "a'; --", "b", "é"]);
+    assert_eq!(end, "");
+}
