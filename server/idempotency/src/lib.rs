@@ -9,6 +9,8 @@ mod error;
 mod expiry;
 mod fingerprint;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod group;
 mod indexed;
 mod key;

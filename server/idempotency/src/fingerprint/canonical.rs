@@ -6,9 +6,10 @@
 //! their size.
 //!
 //! Version 1 of the form lists values by field number, lists in order and maps by key. A value is
-//! its number (4 bytes, little-endian like all integers here), its wire type (1 byte), and then 8
-//! bytes for a number, a length of 8 bytes and the content for bytes, or the nested form for a
-//! message. A message ends with a field number of zero.
+//! its number (4 bytes, little-endian like all integers here), its wire type (1 byte, 255 for a
+//! message), and then 8 bytes for a number, a length of 8 bytes and the content for bytes, or the
+//! nested form for a message. A message ends with a field number of zero. A 32-bit number is padded
+//! with zeros. A map's entry is a message, and lists a value that is a message even if it is absent.
 
 use std::collections::BTreeMap;
 
@@ -89,24 +90,39 @@ impl Walk {
             return Err(Fault::TooDeep);
         }
         self.depth += 1;
-        drop_replaced_oneof_members(schema, &mut fields);
+        for replaced in take_replaced_oneof_members(schema, &mut fields) {
+            self.only_check(|walk| walk.occurrences(schema, &[replaced]))?;
+        }
         fields.sort_by_key(|field| field.number);
         for run in fields.chunk_by(|a, b| a.number == b.number) {
-            match schema.get_field(run[0].number).filter(|field| !field.is_group()) {
-                Some(field) => self.known(&field, run, schema.is_map_entry())?,
-                None => run.iter().for_each(|field| self.value(*field)),
-            }
+            self.occurrences(schema, run)?;
         }
         self.depth -= 1;
         self.hasher.update(0u32.to_le_bytes());
         Ok(())
     }
 
-    /// Hashes all the occurrences of one field of the schema.
-    fn known(&mut self, field: &FieldDescriptor, run: &[Field], in_map: bool) -> Result<(), Fault> {
+    /// Walks a value that a later one replaces, without hashing it. A decoder builds it all the
+    /// same, so it counts toward the limits.
+    fn only_check(
+        &mut self,
+        walk: impl FnOnce(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let hasher = self.hasher.clone();
+        walk(self)?;
+        self.hasher = hasher;
+        Ok(())
+    }
+
+    /// Hashes all the occurrences of one field.
+    fn occurrences(&mut self, parent: &MessageDescriptor, run: &[Field]) -> Result<(), Fault> {
+        let Some(field) = &parent.get_field(run[0].number).filter(|field| !field.is_group()) else {
+            run.iter().for_each(|unknown| self.value(*unknown));
+            return Ok(());
+        };
         let kind = field.kind();
         if let Kind::Message(schema) = &kind {
-            return self.nested(field, schema, run, in_map);
+            return self.nested(field, schema, run);
         }
         if field.is_list() {
             return run.iter().try_for_each(|&item| self.list_item(field, &kind, item));
@@ -115,7 +131,7 @@ impl Walk {
         for &occurrence in run {
             last = scalar(field, &kind, occurrence)?;
         }
-        if !is_default(last.value) || (field.supports_presence() && !in_map) {
+        if !is_default(last.value) || (field.supports_presence() && !parent.is_map_entry()) {
             self.value(last);
         }
         Ok(())
@@ -145,7 +161,6 @@ impl Walk {
         field: &FieldDescriptor,
         schema: &MessageDescriptor,
         run: &[Field],
-        in_map: bool,
     ) -> Result<(), Fault> {
         let parts = run.iter().map(content).collect::<Result<Vec<_>, _>>()?;
         if field.is_list() {
@@ -159,9 +174,6 @@ impl Walk {
             return entries.into_values().try_for_each(|fields| self.child(field, schema, fields));
         }
         let fields = self.split(parts)?;
-        if in_map && fields.is_empty() {
-            return Ok(());
-        }
         self.child(field, schema, fields)
     }
 
@@ -172,12 +184,23 @@ impl Walk {
         parts: Vec<&'a [u8]>,
     ) -> Result<BTreeMap<Option<Value<'a>>, Vec<Field<'a>>>, Fault> {
         let key_field = schema.map_entry_key_field();
+        let value_field = schema.map_entry_value_field();
+        // Merging an empty part changes no message, and makes an absent one equal an empty one.
+        let empty_part = value_field.kind().as_message().map(|_| Field {
+            number: value_field.number(),
+            wire_type: WireType::LengthDelimited,
+            value: Value::Bytes(&[]),
+        });
         let mut entries = BTreeMap::new();
         for part in parts {
-            let fields = self.split([part])?;
+            let mut fields = self.split([part])?;
+            fields.extend(empty_part);
             let key = fields.iter().rfind(|field| field.number == key_field.number());
             let key = key.map(|&key| scalar(&key_field, &key_field.kind(), key)).transpose()?;
-            entries.insert(key.map(|key| key.value).filter(|&key| !is_default(key)), fields);
+            let key = key.map(|key| key.value).filter(|&key| !is_default(key));
+            if let Some(replaced) = entries.insert(key, fields) {
+                self.only_check(|walk| walk.message(schema, replaced))?;
+            }
         }
         Ok(entries)
     }
@@ -209,16 +232,21 @@ impl Walk {
 }
 
 /// Setting one member of a oneof clears whatever came before it in that oneof.
-fn drop_replaced_oneof_members(schema: &MessageDescriptor, fields: &mut Vec<Field>) {
+fn take_replaced_oneof_members<'a>(
+    schema: &MessageDescriptor,
+    fields: &mut Vec<Field<'a>>,
+) -> Vec<Field<'a>> {
+    let mut taken = Vec::new();
     for oneof in schema.oneofs().filter(|oneof| oneof.fields().len() > 1) {
         let is_member = |field: &Field| oneof.fields().any(|f| f.number() == field.number);
         let Some(winner) = fields.iter().rfind(|field| is_member(field)).map(|f| f.number) else {
             continue;
         };
-        let replaced = fields.iter().rposition(|field| is_member(field) && field.number != winner);
-        let mut positions = 0..;
-        fields.retain(|field| positions.next() > replaced || !is_member(field));
+        if let Some(last) = fields.iter().rposition(|f| is_member(f) && f.number != winner) {
+            taken.extend(fields.extract_if(..=last, |field| is_member(field)));
+        }
     }
+    taken
 }
 
 /// Checks a scalar against its type, and drops the bits that the type ignores.

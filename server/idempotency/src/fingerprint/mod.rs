@@ -7,6 +7,10 @@
 //! the old one.
 
 mod canonical;
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use prost_reflect::MessageDescriptor;
