@@ -1,3 +1,12 @@
+-- An administrator may have made it already, to choose its owner.
+CREATE SCHEMA IF NOT EXISTS onceward_idempotency;
+
+-- The migrations that have been applied.
+CREATE TABLE onceward_idempotency.migrations (
+    version integer PRIMARY KEY,
+    apply_time timestamptz NOT NULL DEFAULT now()
+);
+
 -- One row for each idempotency key. Its primary key is the guarantee.
 CREATE TABLE onceward_idempotency.keys (
     -- When the request finished; null while it is held by a lease. A claim sets it in advance, so
@@ -54,7 +63,7 @@ CREATE TABLE onceward_idempotency.expiry (
 );
 INSERT INTO onceward_idempotency.expiry (deleted_through) VALUES ('-infinity');
 
--- The two hot statements that search `keys` are functions for the sake of their SET clauses. A
+-- The hot statements that search a table are functions for the sake of their SET clauses. A
 -- plan cached while the table was tiny would otherwise stay a sequential scan as it grows, and
 -- the sessions belong to the application, whose settings are not ours to change.
 
@@ -112,5 +121,25 @@ BEGIN
         ) AS k
         LIMIT 1;
     END IF;
+END
+$$;
+
+CREATE FUNCTION onceward_idempotency.fence(text, text, uuid, integer) RETURNS boolean
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+    PERFORM FROM onceward_idempotency.leases
+    WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4 AND held FOR NO KEY UPDATE;
+    RETURN FOUND;
+END
+$$;
+
+CREATE FUNCTION onceward_idempotency.end_lease(text, text) RETURNS void
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+    DELETE FROM onceward_idempotency.leases WHERE caller = $1 AND key = $2;
 END
 $$;

@@ -131,9 +131,17 @@ async fn conclude(handler: Handler, work: Work) -> Ending {
         return Ending::Over(Attempt::Failed(internal("a handler's Claim outlived its response")));
     };
 
+    if outcome.is_ok() && !work.taken {
+        tracing::warn!(method = call.method(), "a handler took no Claim, so a crash may repeat it");
+    }
     let outcome = match outcome {
         Err(status) if !is_refusal(&status) || work.is_suspended() => {
             return Ending::Over(Attempt::Failed(work.abandon(status).await));
+        }
+        // Only code that has seen the checkpoint knows what is left to do or to undo.
+        _ if work.is_leased() && !work.taken => {
+            let fault = internal("a resumed request was answered without its Claim being taken");
+            return Ending::Over(Attempt::Failed(work.abandon(fault).await));
         }
         Err(refusal) if !work.is_leased() => {
             return Ending::RolledBack(work.abandon(refusal).await);

@@ -20,6 +20,46 @@ pub type BatchResult<T> = sqlx::Result<Vec<Result<T, Status>>>;
 /// [`run_alone`](Self::run_alone).
 ///
 /// A group does not pass through the services inside the layer, and cannot checkpoint.
+///
+/// ```
+/// use onceward_idempotency::{BatchHandler, BatchResult};
+/// use tonic::{Request, Response, Status};
+///
+/// /// Adds a comment, for `rpc Add(StringValue) returns (Empty)`.
+/// struct AddComment;
+///
+/// impl BatchHandler for AddComment {
+///     type Request = String;
+///     type Input = (String, String);
+///     type Response = ();
+///
+///     fn parse(&self, caller: &str, text: String) -> Result<Self::Input, Status> {
+///         if text.is_empty() {
+///             return Err(Status::invalid_argument("a comment needs text"));
+///         }
+///         Ok((caller.to_owned(), text))
+///     }
+///
+///     async fn run(
+///         &self,
+///         transaction: &mut sqlx::PgConnection,
+///         comments: Vec<Self::Input>,
+///     ) -> BatchResult<()> {
+///         let (authors, texts): (Vec<_>, Vec<_>) = comments.into_iter().unzip();
+///         sqlx::query("INSERT INTO comments (author, text) SELECT * FROM unnest($1, $2)")
+///             .bind(&authors)
+///             .bind(&texts)
+///             .execute(transaction)
+///             .await?;
+///         Ok(vec![Ok(()); texts.len()])
+///     }
+/// }
+///
+/// // The method's tonic handler.
+/// async fn add(request: Request<String>) -> Result<Response<()>, Status> {
+///     AddComment.run_alone(request).await
+/// }
+/// ```
 pub trait BatchHandler: Send + Sync + 'static {
     /// The method's request. Generate it with `enable_type_names()`, so that the layer can check
     /// it against the method at start-up.

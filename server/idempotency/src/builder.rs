@@ -13,7 +13,7 @@ use tonic::Status;
 use crate::{
     batch::BatchHandler,
     expiry,
-    group::{self, Join},
+    group::Group,
     layer::{Core, IdempotencyLayer, Identify, WriteMethod},
     metrics::Metrics,
     migrate::migrate,
@@ -24,6 +24,9 @@ const STANDARD_SERVICES: [&str; 3] = [
     "grpc.reflection.v1.ServerReflection",
     "grpc.reflection.v1alpha.ServerReflection",
 ];
+
+/// As good as for ever, and short enough to add to a time.
+pub(crate) const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Why the layer could not start.
 #[derive(Debug, thiserror::Error)]
@@ -76,7 +79,7 @@ pub(crate) struct Settings {
 struct Grouped {
     path: String,
     signature: String,
-    join: Join,
+    group: Group,
 }
 
 /// Configures an [`IdempotencyLayer`].
@@ -124,7 +127,7 @@ impl Builder {
     /// Serves the method at `path`, such as `/wallet.v1.Wallet/Deposit`, in groups.
     pub fn group<H: BatchHandler>(mut self, path: &str, handler: H) -> Self {
         let signature = signature(&H::Request::full_name(), &H::Response::full_name());
-        self.groups.push(Grouped { path: path.into(), signature, join: group::joiner(handler) });
+        self.groups.push(Grouped { path: path.into(), signature, group: Group::new(handler) });
         self
     }
 
@@ -150,11 +153,12 @@ impl Builder {
     /// How long a request waits for a running twin before it gets `REQUEST_IN_PROGRESS`. The
     /// default is 2 seconds.
     pub fn wait(mut self, wait: Duration) -> Self {
-        self.settings.wait = wait;
+        self.settings.wait = wait.min(CENTURY);
         self
     }
 
-    /// The largest write, after decompression. The default is 4 MiB, like tonic's own.
+    /// The largest write, after decompression. The default is 4 MiB, like tonic's own. To go
+    /// higher, raise each service's `max_decoding_message_size` too.
     pub fn max_request_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_request_bytes = bytes;
         self
@@ -184,7 +188,7 @@ impl Builder {
     /// Checks the set-up, [migrates](crate::migrate()) the layer's schema and starts key expiry.
     pub async fn build(self) -> Result<IdempotencyLayer, SetupError> {
         let Self { pool, descriptors, identify, groups, settings } = self;
-        let workable = Duration::from_millis(100)..=Duration::from_secs(100 * 365 * 24 * 3600);
+        let workable = Duration::from_millis(100)..=CENTURY;
         for (name, duration) in [("retention", settings.retention), ("lease", settings.lease)] {
             if !workable.contains(&duration) {
                 return Err(SetupError::Duration(name));
@@ -241,7 +245,7 @@ fn write_method(
         Some(Grouped { signature: found, .. }) if found != expected => {
             return Err(SetupError::WrongTypes { method: path.into(), expected, found });
         }
-        grouped => grouped.map(|grouped| grouped.join),
+        grouped => grouped.map(|grouped| grouped.group),
     };
     Ok(WriteMethod { path: path.into(), schema: method.input(), group })
 }

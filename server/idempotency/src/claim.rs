@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tonic::Status;
 
 use crate::{
+    builder::CENTURY,
     error::{database_error, in_progress, internal},
     layer::Core,
     lease::{self, Fence, Lease},
@@ -47,12 +48,14 @@ impl Claim {
     /// method is marked as a read, or if the claim was taken already.
     pub fn take<T>(request: &mut tonic::Request<T>) -> Result<Self, Status> {
         let slot = request.extensions_mut().remove::<Slot>();
-        slot.and_then(|slot| slot.0.try_lock_owned().ok()).map(Self).ok_or_else(|| {
+        let mut work = slot.and_then(|slot| slot.0.try_lock_owned().ok()).ok_or_else(|| {
             internal(
                 "Claim::take found no claim: put IdempotencyLayer in front of the method, do not \
                  mark it NO_SIDE_EFFECTS, and take the claim once",
             )
-        })
+        })?;
+        work.taken = true;
+        Ok(Self(work))
     }
 
     /// Who sent the request. Use this rather than metadata, which a recovered request lacks.
@@ -64,6 +67,10 @@ impl Claim {
     ///
     /// After a checkpoint this begins a new one, which first checks that the lease is still ours.
     /// If another worker has taken over, it fails with `REQUEST_IN_PROGRESS`.
+    ///
+    /// The transaction is READ COMMITTED. It waits 5 seconds for a lock, and PostgreSQL ends it
+    /// once it has been idle for 10. To go on after a statement that fails, run that statement in a
+    /// savepoint: [`sqlx::Connection::begin`] makes one.
     pub async fn transaction(&mut self) -> Result<&mut PgConnection, Status> {
         self.0.transaction().await
     }
@@ -74,6 +81,27 @@ impl Claim {
     /// If this attempt does not finish, the handler runs again and finds
     /// [`progress`](Self::progress). That may be under a later release, so keep its type
     /// compatible as you would any stored protobuf message.
+    ///
+    /// ```
+    /// use onceward_idempotency::{Claim, database_error};
+    /// use tonic::{Request, Response, Status};
+    /// # async fn charge(_key: &str, _order: i64) -> Result<(), Status> { Ok(()) }
+    ///
+    /// async fn pay(mut request: Request<i64>) -> Result<Response<()>, Status> {
+    ///     let (mut claim, order) = (Claim::take(&mut request)?, request.into_inner());
+    ///     let mark = |state: &'static str| {
+    ///         sqlx::query("UPDATE orders SET state = $2 WHERE id = $1").bind(order).bind(state)
+    ///     };
+    ///     if claim.progress::<()>()?.is_none() {
+    ///         mark("paying").execute(claim.transaction().await?).await.map_err(database_error)?;
+    ///         claim.checkpoint(&()).await?;
+    ///     }
+    ///     // Any number of attempts may get here, and all send the same key.
+    ///     charge(&claim.derive_key("charge")?, order).await?;
+    ///     mark("paid").execute(claim.transaction().await?).await.map_err(database_error)?;
+    ///     Ok(Response::new(()))
+    /// }
+    /// ```
     pub async fn checkpoint(&mut self, progress: &impl Message) -> Result<(), Status> {
         self.0.checkpoint(progress.encode_to_vec()).await
     }
@@ -108,7 +136,7 @@ impl Claim {
     /// undone. A retry resumes the work at once; without one, recovery does after `look_again`.
     #[must_use = "return this status from the handler"]
     pub fn suspend(&mut self, look_again: Duration, status: impl Into<Status>) -> Status {
-        self.0.look_again = Some(look_again);
+        self.0.look_again = Some(look_again.min(CENTURY));
         status.into()
     }
 
@@ -124,8 +152,8 @@ impl Claim {
     }
 
     fn lease(&self, method: &str) -> Result<&Lease, Status> {
-        let lease = self.0.lease.as_ref();
-        lease.ok_or_else(|| internal(&format!("Claim::{method} needs a checkpoint first")))
+        let lease = self.0.lease.as_ref().filter(|_| !self.0.in_doubt);
+        lease.ok_or_else(|| internal(&format!("Claim::{method} needs a checkpoint that succeeded")))
     }
 }
 
@@ -148,6 +176,8 @@ impl Slot {
 pub(crate) struct Work {
     core: Arc<Core>,
     pub call: Arc<Call>,
+    /// Whether the handler has taken its claim.
+    pub taken: bool,
     transaction: Option<PgTransaction<'static>>,
     lease: Option<Lease>,
     /// Tells the renewal, which runs beside the handler, that there is a lease.
@@ -172,6 +202,7 @@ impl Work {
         Self {
             core,
             call,
+            taken: false,
             transaction: None,
             lease: None,
             renewing,
@@ -260,7 +291,7 @@ impl Work {
         }
         if let Some(lease) = &self.lease {
             let look_again = self.look_again.unwrap_or_else(|| self.backoff());
-            lease::release(&self.core, &self.call.key, lease.fence, look_again, &cause).await.ok();
+            lease::release(&self.core, &self.call.key, lease, look_again, &cause).await.ok();
         }
         cause
     }

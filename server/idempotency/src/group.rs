@@ -8,7 +8,7 @@ use std::{
 use futures_util::FutureExt;
 use prost::Message;
 use sqlx::{Connection, PgConnection, PgTransaction};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tracing::{Instrument, Span};
 
 use crate::{
@@ -25,34 +25,58 @@ use crate::{
 const LANES: usize = 2;
 const MAX_MEMBERS: usize = 256;
 const MAX_BYTES: usize = 1 << 20;
+/// How many full groups may be queued. A request stays queued after its caller has gone, so
+/// without a bound, lanes that are stuck would let the queue grow for ever.
+const MAX_QUEUED: usize = 16;
 
-/// Queues a request for its method's next group, unless it does not parse. If the seat closes
-/// unanswered, the request must run alone.
-pub(crate) type Join =
-    Box<dyn Fn(&Arc<Core>, &Arc<Write>) -> Option<oneshot::Receiver<Attempt>> + Send + Sync>;
+/// The way into one method's groups.
+pub(crate) struct Group {
+    room: Arc<Semaphore>,
+    join: Join,
+}
+
+/// Queues a request, unless it does not parse.
+type Join = Box<
+    dyn Fn(&Arc<Core>, &Arc<Write>, OwnedSemaphorePermit) -> Option<oneshot::Receiver<Attempt>>
+        + Send
+        + Sync,
+>;
 
 struct Member<I> {
     write: Arc<Write>,
     input: I,
     seat: oneshot::Sender<Attempt>,
     span: Span,
+    /// Its share of a group's `MAX_BYTES`.
+    weight: OwnedSemaphorePermit,
 }
 
-pub(crate) fn joiner<H: BatchHandler>(handler: H) -> Join {
-    let (handler, queue) = (Arc::new(handler), Queue::new(LANES));
-    Box::new(move |core, write| {
-        let parse = || {
-            let request = H::Request::decode(write.call.message.clone()).ok()?;
-            handler.parse(&write.call.key.caller, request).ok()
-        };
-        let input = catch_unwind(AssertUnwindSafe(parse)).ok()??;
-        let (seat, answer) = oneshot::channel();
-        let member = Member { write: write.clone(), input, seat, span: Span::current() };
-        if let Some(lane) = queue.push(member) {
-            core.tasks.spawn(drain(core.clone(), handler.clone(), lane));
-        }
-        Some(answer)
-    })
+impl Group {
+    pub fn new<H: BatchHandler>(handler: H) -> Self {
+        let (handler, queue) = (Arc::new(handler), Queue::new(LANES));
+        let join: Join = Box::new(move |core, write, weight| {
+            let parse = || {
+                let request = H::Request::decode(write.call.message.clone()).ok()?;
+                handler.parse(&write.call.key.caller, request).ok()
+            };
+            let input = catch_unwind(AssertUnwindSafe(parse)).ok()??;
+            let (seat, answer) = oneshot::channel();
+            let member =
+                Member { write: write.clone(), input, seat, span: Span::current(), weight };
+            if let Some(lane) = queue.push(member) {
+                core.tasks.spawn(drain(core.clone(), handler.clone(), lane));
+            }
+            Some(answer)
+        });
+        Self { room: Arc::new(Semaphore::new(MAX_QUEUED * MAX_BYTES)), join }
+    }
+
+    /// `None` if the request must run alone: it does not parse, or its group rolled back.
+    pub async fn attempt(&self, core: &Arc<Core>, write: &Arc<Write>) -> Option<Attempt> {
+        let weight = write.call.message.len().clamp(MAX_BYTES / MAX_MEMBERS, MAX_BYTES);
+        let weight = self.room.clone().acquire_many_owned(weight as u32).await.ok()?;
+        (self.join)(core, write, weight)?.await.ok()
+    }
 }
 
 async fn drain<H: BatchHandler>(
@@ -91,7 +115,7 @@ async fn next_group<H: BatchHandler>(
 ) -> bool {
     // Members are taken after BEGIN, so that those who arrive during its round trip get in.
     let transaction = connection.begin_with(store::BEGIN_GROUP).await;
-    let members = lane.take(MAX_BYTES, |m| m.write.call.message.len().max(MAX_BYTES / MAX_MEMBERS));
+    let members = lane.take(MAX_BYTES, |member| member.weight.num_permits());
 
     let span = tracing::debug_span!(parent: None, "group", members = members.len());
     let (mut writes, mut inputs, mut seats) = (Vec::new(), Vec::new(), Vec::new());
@@ -116,6 +140,9 @@ async fn next_group<H: BatchHandler>(
         Ok(Err(error)) => tracing::warn!(%error, "a group failed; its members run alone"),
         Err(_) => tracing::error!("a batch handler panicked; its members run alone"),
     }
+    // The rollback has only been queued. Send it before the seats close, or the members would
+    // find their keys still claimed by this group.
+    connection.ping().await.ok();
     false
 }
 

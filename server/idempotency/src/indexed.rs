@@ -17,5 +17,5 @@ pub struct IndexedQuery {
 /// The layer's own lookups and background queries. Those inside its SQL functions are not here,
 /// since `EXPLAIN` cannot see into a function.
 pub fn queries() -> Vec<IndexedQuery> {
-    vec![crate::expiry::DELETE_EXPIRED, crate::lease::FENCE, crate::lease::TAKE_DUE]
+    vec![crate::expiry::DELETE_EXPIRED, crate::lease::TAKE_DUE]
 }

@@ -20,7 +20,7 @@ use tracing::Instrument;
 use crate::{
     builder::Settings,
     error::UNKNOWN_METHOD,
-    group::Join,
+    group::Group,
     metrics::{Fate, Metrics},
     outcome, recovery, store,
     support::trace,
@@ -47,7 +47,7 @@ pub(crate) struct Core {
 pub(crate) struct WriteMethod {
     pub path: Arc<str>,
     pub schema: MessageDescriptor,
-    pub group: Option<Join>,
+    pub group: Option<Group>,
 }
 
 impl Core {

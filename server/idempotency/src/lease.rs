@@ -1,4 +1,8 @@
 //! The statements on `leases`. Every time here is read from the database's clock.
+//!
+//! The table is tiny until an outside system fails, and a plan cached from those days would scan
+//! it. So a statement that searches it is either an SQL function that forbids scans, or is not
+//! `persistent` and is planned each time.
 
 use std::time::Duration;
 
@@ -75,22 +79,19 @@ pub(crate) async fn save(
     Ok(())
 }
 
-pub(crate) const FENCE: IndexedQuery = IndexedQuery {
-    name: "fence a lease",
-    sql: "SELECT id, attempt FROM onceward_idempotency.leases
-          WHERE caller = $1 AND key = $2 FOR NO KEY UPDATE",
-    index: "leases_pkey",
-    samples: &["SELECT 'caller', 'key'"],
-};
-
 /// Locks the lease until the transaction ends, and says whether it is still this attempt's.
 pub(crate) async fn fence(
     connection: &mut PgConnection,
     key: &Key,
     fence: Fence,
 ) -> sqlx::Result<bool> {
-    let query = sqlx::query_as(FENCE.sql).bind(&key.caller).bind(&key.name);
-    Ok(query.fetch_optional(connection).await? == Some((fence.id, fence.attempt)))
+    sqlx::query_scalar("SELECT onceward_idempotency.fence($1, $2, $3, $4)")
+        .bind(&key.caller)
+        .bind(&key.name)
+        .bind(fence.id)
+        .bind(fence.attempt)
+        .fetch_one(connection)
+        .await
 }
 
 /// Extends a lease. A locked one is skipped: nobody can take that over, and its locker may be our
@@ -110,30 +111,34 @@ pub(crate) async fn renew(core: &Core, key: &Key, fence: Fence) -> sqlx::Result<
     .bind(fence.id)
     .bind(fence.attempt)
     .bind(core.settings.lease.as_secs_f64())
+    .persistent(false)
     .execute(&core.pool)
     .await?;
     Ok(())
 }
 
-/// Gives up a lease and keeps the claim.
+/// Gives up a lease and keeps the claim. A verdict that this attempt has not seen is due at once.
 pub(crate) async fn release(
     core: &Core,
     key: &Key,
-    fence: Fence,
+    lease: &Lease,
     look_again: Duration,
     cause: &Status,
 ) -> sqlx::Result<()> {
     sqlx::query(
         "UPDATE onceward_idempotency.leases
-         SET held = false, due_time = clock_timestamp() + make_interval(secs => $5), last_error = $6
+         SET held = false, last_error = $6, due_time = clock_timestamp()
+             + make_interval(secs => CASE WHEN happened IS DISTINCT FROM $7 THEN 0 ELSE $5 END)
          WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4",
     )
     .bind(&key.caller)
     .bind(&key.name)
-    .bind(fence.id)
-    .bind(fence.attempt)
+    .bind(lease.fence.id)
+    .bind(lease.fence.attempt)
     .bind(look_again.as_secs_f64())
     .bind(format!("{:?}: {}", cause.code(), cause.message().replace('\0', "")))
+    .bind(lease.verdict.map(|verdict| verdict == Verdict::Happened))
+    .persistent(false)
     .execute(&core.pool)
     .await?;
     Ok(())
@@ -141,7 +146,7 @@ pub(crate) async fn release(
 
 /// Ends a lease, in the fenced transaction that records its outcome.
 pub(crate) async fn remove(connection: &mut PgConnection, key: &Key) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM onceward_idempotency.leases WHERE caller = $1 AND key = $2")
+    sqlx::query("SELECT onceward_idempotency.end_lease($1, $2)")
         .bind(&key.caller)
         .bind(&key.name)
         .execute(connection)
@@ -168,6 +173,7 @@ pub(crate) async fn take(core: &Core, key: &Key, id: Uuid) -> sqlx::Result<Optio
     .bind(id)
     .bind(&core.settings.realm)
     .bind(core.settings.lease.as_secs_f64())
+    .persistent(false)
     .fetch_all(&core.pool)
     .await?;
     rows.first().map(Lease::from_row).transpose()
@@ -203,6 +209,7 @@ pub(crate) async fn take_due(core: &Core, limit: usize) -> sqlx::Result<Vec<Reco
         .bind(&core.settings.realm)
         .bind(limit as i64)
         .bind(core.settings.lease.as_secs_f64())
+        .persistent(false)
         .try_map(recovered)
         .fetch_all(&core.pool)
         .await

@@ -17,12 +17,7 @@ pub async fn migrate(connection: &mut PgConnection) -> sqlx::Result<()> {
     let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     sqlx::raw_sql(
         "SET LOCAL statement_timeout = 0; SET LOCAL client_min_messages = warning;
-         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0);
-         CREATE SCHEMA IF NOT EXISTS onceward_idempotency;
-         CREATE TABLE IF NOT EXISTS onceward_idempotency.migrations (
-             version integer PRIMARY KEY,
-             apply_time timestamptz NOT NULL DEFAULT now()
-         )",
+         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0)",
     )
     .execute(&mut *transaction)
     .await?;
@@ -38,7 +33,11 @@ pub async fn migrate(connection: &mut PgConnection) -> sqlx::Result<()> {
 }
 
 async fn applied(connection: &mut PgConnection) -> sqlx::Result<usize> {
-    let exists = "SELECT to_regclass('onceward_idempotency.migrations') IS NOT NULL";
+    // Not `to_regclass`: the connection would cache its "no", and still believe it after waiting
+    // for the replica that creates the schema.
+    let exists = "SELECT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = 'onceward_idempotency' AND tablename = 'migrations'
+    )";
     if !sqlx::query_scalar::<_, bool>(exists).fetch_one(&mut *connection).await? {
         return Ok(0);
     }

@@ -34,19 +34,24 @@ impl Reply {
 }
 
 /// Whether an error depends on state, so that a delayed copy of the request might not meet it.
-/// Such an error is final, and is recorded like a response.
+/// Such an error is final, and is recorded like a response. One that says when to retry is not,
+/// and `REQUEST_IN_PROGRESS` from this layer or another service's is such a one.
 pub(crate) fn is_refusal(status: &Status) -> bool {
     use Code::*;
     matches!(status.code(), NotFound | AlreadyExists | FailedPrecondition | OutOfRange | Aborted)
+        && status.metadata().get(PUSHBACK).is_none_or(|delay| delay.as_bytes().starts_with(b"-"))
 }
 
 /// Tells people and retrying clients that a refusal is final.
 pub(crate) fn mark_final(status: Status) -> Status {
     let message =
         format!("{} (final for this key; trying again takes a new one)", status.message());
-    // The details repeat the message, and some clients insist that the two agree.
+    // Standard details repeat the message, and some clients insist that the two agree. Details of
+    // another type may decode as them by chance, and must stay as they are.
     let details = match tonic_types::Status::decode(status.details()) {
-        Ok(details) if !status.details().is_empty() => {
+        Ok(details)
+            if (details.code, &*details.message) == (status.code() as i32, status.message()) =>
+        {
             tonic_types::Status { message: message.clone(), ..details }.encode_to_vec()
         }
         _ => status.details().to_vec(),
@@ -94,6 +99,9 @@ pub(crate) fn into_http(outcome: Outcome, replayed: bool) -> http::Response<Body
     };
     if replayed {
         response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));
+    } else {
+        // The handler may have passed on the metadata of another service's replay.
+        response.headers_mut().remove(REPLAYED);
     }
     response
 }

@@ -60,6 +60,23 @@ impl IdempotencyLayer {
     /// runs under it.
     ///
     /// Fails with `KEY_TOO_OLD` if a key first sent at `first_sent` may have expired since.
+    ///
+    /// ```
+    /// # use std::time::SystemTime;
+    /// # use onceward_idempotency::{IdempotencyLayer, KeyState};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let database = onceward_postgres::testing::TestDatabase::new().await;
+    /// # let pool = sqlx::PgPool::connect(database.url()).await?;
+    /// # let mut protos = protox::Compiler::new(["tests/layer/rig"])?;
+    /// # let descriptors = protos.open_file("notes.proto")?.encode_file_descriptor_set();
+    /// # let layer = IdempotencyLayer::builder(pool, &descriptors, |_| Ok("ann".into()));
+    /// # let (layer, first_sent) = (layer.build().await?, SystemTime::now());
+    /// // Ann gave up on a request, which may still be on its way.
+    /// assert!(layer.look_up("ann", "order-17").await?.is_none());
+    /// // Now she knows that it never takes effect.
+    /// assert!(matches!(layer.settle("ann", "order-17", first_sent).await?, KeyState::Void));
+    /// # Ok(()) }
+    /// ```
     pub async fn settle(
         &self,
         caller: &str,

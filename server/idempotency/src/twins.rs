@@ -74,3 +74,40 @@ impl Drop for Turn {
         self.twins.lock().remove(&self.key);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn nothing_is_kept_for_a_key_however_its_twins_end() {
+        let twins = Twins::default();
+        let later = Instant::now() + Duration::from_secs(600);
+        for n in 0..1000 {
+            let key = Key { caller: "ann".into(), name: n.to_string() };
+            let Wait::Turn(turn) = twins.wait(&key, later).await else { panic!("the key is new") };
+            assert!(twins.wait(&key, later).now_or_never().is_none(), "this twin hangs up");
+            if n % 100 == 0 {
+                assert!(matches!(twins.wait(&key, Instant::now()).await, Wait::TimedOut));
+            }
+
+            let mut twin = Box::pin(twins.wait(&key, later));
+            assert!((&mut twin).now_or_never().is_none());
+            let finishes = n % 2 == 0;
+            if finishes {
+                turn.share(|| Stored::Void);
+            }
+            drop(turn);
+            match twin.await {
+                Wait::Learned(_) => assert!(finishes),
+                Wait::Turn(_) => assert!(!finishes),
+                Wait::TimedOut => panic!("the twin was not woken"),
+            }
+            assert!(twins.lock().is_empty());
+        }
+    }
+}

@@ -151,8 +151,8 @@ async fn try_once(
             return Ok(Attempt::Found(stored));
         }
     }
-    if let Some(seat) = method.group.as_ref().and_then(|join| join(core, write))
-        && let Ok(attempt) = seat.await
+    if let Some(group) = &method.group
+        && let Some(attempt) = group.attempt(core, write).await
     {
         return Ok(attempt);
     }
