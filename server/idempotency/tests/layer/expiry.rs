@@ -1,0 +1,44 @@
+//! How long keys are kept.
+
+use std::time::{Duration, SystemTime};
+
+use onceward_idempotency::KeyState;
+use tonic::{Code, Status};
+
+use crate::rig::{LONG, Replica, Site, save};
+
+#[tokio::test]
+async fn finished_and_void_keys_expire_and_unfinished_ones_never_do() {
+    let site = Site::new().await;
+    let leased = Replica::claiming(site.builder(), &(), async |mut claim, ()| {
+        claim.checkpoint(&()).await?;
+        Err(claim.suspend(LONG, Status::unavailable("later")))
+    })
+    .await;
+    assert_eq!(leased.write("unfinished", "").await.code(), Code::Unavailable);
+    leased.layer.settle("ann", "void", SystemTime::now()).await.unwrap();
+
+    let replica = Replica::start(site.builder().retention(Duration::from_millis(100)), save).await;
+    replica.write("finished", "first").await.assert_executed();
+    site.until("SELECT count(*) <= 1 FROM onceward_idempotency.keys").await;
+
+    let kept = replica.layer.look_up("ann", "unfinished").await.unwrap();
+    assert!(matches!(kept, Some(KeyState::Running { method: Some(_) })));
+    replica.write("finished", "second").await.assert_executed();
+    replica.write("void", "third").await.assert_executed();
+}
+
+#[tokio::test]
+async fn a_backlog_goes_and_keys_within_the_retention_stay() {
+    let site = Site::new().await;
+    onceward_idempotency::migrate(&mut site.pool.acquire().await.unwrap()).await.unwrap();
+    site.execute(
+        "INSERT INTO onceward_idempotency.keys (caller, key, code, finish_time)
+         SELECT 'ann', n, 9, now() - interval '7 days 1 hour' FROM generate_series(1, 2500) AS n
+         UNION ALL SELECT 'ann', 0, 9, now() - interval '6 days 22 hours'",
+    )
+    .await;
+    let layer = site.builder().build().await.unwrap();
+    site.until("SELECT count(*) <= 1 FROM onceward_idempotency.keys").await;
+    assert!(layer.look_up("ann", "0").await.unwrap().is_some());
+}

@@ -1,0 +1,183 @@
+//! Requests that share a transaction, and the members that must not spoil it.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use onceward_idempotency::Builder;
+use tokio::task::JoinHandle;
+use tonic::Code;
+
+use crate::rig::{Answer, Batch, Replica, Site};
+
+const TRANSACTIONS: &str = "SELECT count(DISTINCT transaction) FROM notes WHERE text = 'member'";
+
+/// A replica whose two lanes are both held, so that what arrives next forms one group.
+struct Jam {
+    replica: Replica,
+    batch: Batch,
+    queued: usize,
+}
+
+impl Jam {
+    async fn new(builder: Builder) -> Self {
+        let batch = Batch::default();
+        let replica = Replica::grouping(builder, &batch).await;
+        for lane in 1..=2 {
+            replica.batch(&format!("lane {lane}"), "hold").spawn();
+            batch.gate.reached_by(lane).await;
+        }
+        Self { replica, batch, queued: 2 }
+    }
+
+    async fn queue(&mut self, key: &str, text: &str) -> JoinHandle<Answer> {
+        let call = self.replica.batch(key, text).spawn();
+        self.queued += 1;
+        self.batch.queued(self.queued).await;
+        call
+    }
+
+    /// Runs `text` in the middle of a group, checks that the others took effect once, and gives
+    /// its answer.
+    async fn run_among_others(&mut self, site: &Site, text: &str) -> Answer {
+        let before = self.queue("before", "member").await;
+        let odd = self.queue("odd", text).await;
+        let after = self.queue("after", "member").await;
+        self.batch.gate.open();
+        before.await.unwrap().assert_executed();
+        after.await.unwrap().assert_executed();
+        assert_eq!(site.count("SELECT count(*) FROM notes WHERE text = 'member'").await, 2);
+        odd.await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn waiting_requests_share_one_transaction_in_arrival_order() {
+    let site = Site::new().await;
+    let mut jam = Jam::new(site.builder()).await;
+    let mut calls = Vec::new();
+    for n in 0..50 {
+        calls.push(jam.queue(&n.to_string(), "member").await);
+    }
+    jam.batch.gate.open();
+
+    let answers = try_join_all(calls).await.unwrap();
+    assert!(answers.is_sorted_by(|a, b| a.id() < b.id()));
+    assert_eq!(site.count(TRANSACTIONS).await, 1);
+    for (n, answer) in answers.iter().enumerate() {
+        assert_eq!(jam.replica.batch(&n.to_string(), "member").await, answer.as_replay());
+    }
+}
+
+#[tokio::test]
+async fn a_refused_member_is_recorded_with_its_group() {
+    let site = Site::new().await;
+    let mut jam = Jam::new(site.builder()).await;
+    let refusal = jam.run_among_others(&site, "refuse").await;
+    assert_eq!(site.count(TRANSACTIONS).await, 1);
+    assert!(refusal.is_final_refusal());
+    assert_eq!(jam.replica.batch("odd", "refuse").await, refusal.as_replay());
+    assert_eq!(jam.replica.write("alone", "refuse").await, refusal);
+}
+
+#[tokio::test]
+async fn a_member_with_another_error_keeps_its_key_usable() {
+    let site = Site::new().await;
+    let mut jam = Jam::new(site.builder()).await;
+    assert_eq!(jam.run_among_others(&site, "unavailable").await.code(), Code::Unavailable);
+    assert_eq!(site.count(TRANSACTIONS).await, 1);
+    jam.replica.batch("odd", "mended").await.assert_executed();
+}
+
+#[tokio::test]
+async fn a_member_that_breaks_its_group_fails_alone() {
+    for text in ["bad sql", "panic", "no result"] {
+        let site = Site::new().await;
+        // With no patience, a member that met its own group's claim would be turned away.
+        let mut jam = Jam::new(site.builder().wait(Duration::ZERO)).await;
+        jam.run_among_others(&site, text).await.assert_error(Code::Internal, "INTERNAL");
+        jam.replica.batch("odd", "mended").await.assert_executed();
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_does_not_parse_joins_no_group() {
+    let site = Site::new().await;
+    let jam = Jam::new(site.builder()).await;
+    assert_eq!(jam.replica.batch("k", "invalid").await.code(), Code::InvalidArgument);
+    assert_eq!(jam.replica.batch("k", "panic in parse").await.code(), Code::Internal);
+    jam.batch.gate.open();
+    jam.replica.batch("k", "mended").await.assert_executed();
+}
+
+#[tokio::test]
+async fn twins_repeats_and_reused_keys_do_not_disturb_a_group() {
+    let site = Site::new().await;
+    let earlier = Replica::grouping(site.builder(), &Batch::default()).await;
+    let original = earlier.batch("repeat", "old").await;
+    earlier.batch("odd", "old").await.assert_executed();
+
+    let mut jam = Jam::new(site.builder()).await;
+    let first = jam.queue("twins", "twin").await;
+    let twin = jam.replica.batch("twins", "twin").spawn();
+    let repeat = jam.queue("repeat", "old").await;
+    let reused = jam.run_among_others(&site, "new").await;
+
+    reused.assert_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_REUSED");
+    assert_eq!(repeat.await.unwrap(), original.as_replay());
+    assert_eq!(twin.await.unwrap(), first.await.unwrap().as_replay());
+    assert_eq!(site.count("SELECT count(*) FROM notes WHERE text = 'twin'").await, 1);
+    assert_eq!(site.count(TRANSACTIONS).await, 1);
+}
+
+#[tokio::test]
+async fn a_member_whose_key_runs_on_another_replica_waits_without_its_group() {
+    let (site, elsewhere) = (Site::new().await, Batch::default());
+    let other = Replica::grouping(site.builder(), &elsewhere).await;
+    let first = other.batch("shared", "hold").spawn();
+    elsewhere.gate.reached_by(1).await;
+
+    let mut jam = Jam::new(site.builder()).await;
+    let copy = jam.queue("shared", "hold").await;
+    jam.run_among_others(&site, "plain").await.assert_executed();
+    elsewhere.gate.open();
+    assert_eq!(copy.await.unwrap(), first.await.unwrap().as_replay());
+}
+
+#[tokio::test]
+async fn a_member_whose_caller_has_gone_is_not_started() {
+    let site = Site::new().await;
+    let mut jam = Jam::new(site.builder()).await;
+    jam.queue("gone", "unwanted").await.abort();
+    jam.run_among_others(&site, "plain").await.assert_executed();
+    jam.replica.batch("gone", "something else").await.assert_executed();
+}
+
+#[tokio::test]
+async fn requests_wait_outside_a_full_queue() {
+    let site = Site::new().await;
+    let mut jam = Jam::new(site.builder()).await;
+    let whole_group = "x".repeat(1 << 20);
+    let mut calls = Vec::new();
+    for n in 0..16 {
+        calls.push(jam.queue(&n.to_string(), &whole_group).await);
+    }
+    calls.push(jam.replica.batch("outside", "small").spawn());
+    // Requests share a connection, so that one has arrived once this is answered.
+    jam.replica.write("later", "invalid").await;
+    assert_eq!(jam.batch.parsed(), jam.queued);
+
+    jam.batch.gate.open();
+    try_join_all(calls).await.unwrap().iter().for_each(Answer::assert_executed);
+}
+
+#[tokio::test]
+async fn nobody_is_answered_for_a_group_whose_commit_fails() {
+    let site = Site::new().await;
+    site.execute(
+        "ALTER TABLE notes ADD EXCLUDE (text WITH =) WHERE (text = 'taken') INITIALLY DEFERRED;
+         INSERT INTO notes (text) VALUES ('taken')",
+    )
+    .await;
+    let mut jam = Jam::new(site.builder()).await;
+    jam.run_among_others(&site, "taken").await.assert_error(Code::Internal, "INTERNAL");
+}
