@@ -3,10 +3,10 @@
 pub mod announce;
 mod create;
 mod edit;
-mod fields;
+pub(crate) mod fields;
 mod listing;
 mod lookup;
-mod row;
+pub mod row;
 mod service;
 pub mod slug;
 mod stream;

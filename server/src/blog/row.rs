@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::rpc::time::{self, Time};
 
 /// The columns that [`post`] reads, given an expression for the content.
+#[macro_export]
 macro_rules! post_columns {
     ($content:literal) => {
         concat!(
@@ -19,7 +20,7 @@ macro_rules! post_columns {
     };
 }
 
-pub(super) use post_columns;
+pub(super) use crate::post_columns;
 
 pub fn post(row: &PgRow) -> sqlx::Result<Post> {
     let extra = row.try_get::<Option<&[u8]>, _>(10)?.map(Struct::decode).transpose();

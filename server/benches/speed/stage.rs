@@ -1,0 +1,90 @@
+//! The PostgreSQL that every side runs on, and its data.
+
+use std::{cell::Cell, time::Duration};
+
+use onceward_postgres::testing::Cluster;
+use uuid::Uuid;
+
+use crate::{Options, harness::Deployment};
+
+pub const PRODUCTS: u32 = 10_000;
+
+pub struct Stage {
+    pub options: Options,
+    pub deployment: Deployment,
+    pub cluster: Cluster,
+    posts: Cell<u32>,
+}
+
+impl Stage {
+    pub async fn new(options: Options) -> Self {
+        let cluster = Cluster::new().await;
+        let deployment = Deployment::on(cluster.url()).await;
+        let facts = "SELECT current_setting('server_version'), current_setting('fsync'),
+            current_setting('synchronous_commit')";
+        let (version, fsync, synchronous): (String, String, String) =
+            sqlx::query_as(facts).fetch_one(&deployment.pool).await.unwrap();
+        assert_eq!([&*fsync, &*synchronous], ["on", "on"]);
+        let cores = std::thread::available_parallelism().unwrap();
+        println!("PostgreSQL {version} with fsync and synchronous commit on; {cores} cores.");
+        println!("Medians of {} runs of {:?}.", options.rounds, options.run);
+        Self { options, deployment, cluster, posts: Cell::new(0) }
+    }
+
+    /// Empties what writes fill, so that every run starts from the same state. Events are queued
+    /// for one destination that no server delivers to.
+    pub async fn reset(&self) {
+        self.deployment.execute("TRUNCATE onceward_idempotency.keys").await;
+        self.reset_all_but_keys().await;
+    }
+
+    pub async fn reset_all_but_keys(&self) {
+        let sql = format!(
+            "TRUNCATE onceward.orders, onceward.outbox, onceward.products;
+             INSERT INTO onceward.products (sku, name, currency, price, available)
+             SELECT 'sku-' || n, 'Product number ' || n, 'USD', 100 + n, 1000000000
+             FROM generate_series(0, {PRODUCTS} - 1) AS n"
+        );
+        self.deployment.execute(&sql).await;
+        let day = Duration::from_secs(24 * 3600);
+        onceward::outbox::store::activate(&self.deployment.pool, "webhook", day).await.unwrap();
+        self.deployment.execute("VACUUM ANALYZE onceward.products").await;
+        self.deployment.execute("CHECKPOINT").await;
+    }
+
+    pub async fn clear_posts(&self) {
+        self.deployment.execute("TRUNCATE onceward.posts, onceward.post_tags").await;
+        self.posts.set(0);
+    }
+
+    /// Makes the posts numbered from 0 to `count`, with 1 KiB of content. One in a hundred has a
+    /// tag, and one in ten thousand a rare one.
+    pub async fn ensure_posts(&self, count: u32) {
+        let first = self.posts.get();
+        if first >= count {
+            return;
+        }
+        if first == 0 {
+            self.clear_posts().await;
+        }
+        let sql = format!(
+            "INSERT INTO onceward.posts (id, slug, title, summary, content, author_id, byline, tags,
+                 is_published, publish_time)
+             SELECT lpad(to_hex(n + 1), 32, '0')::uuid, 'post-' || n, 'The title of post ' || n,
+                 repeat(md5(n::text), 3), repeat(md5(n::text), 32), 'author-' || n % 100,
+                 'Author ' || n % 100,
+                 CASE WHEN n % 10000 = 0 THEN '{{rare}}' WHEN n % 100 = 0 THEN '{{common}}'
+                     ELSE '{{}}'::text[] END,
+                 true, timestamptz '2020-01-01' + n * interval '1 second'
+             FROM generate_series({first}, {count} - 1) AS n"
+        );
+        self.deployment.execute(&sql).await;
+        self.deployment.execute("VACUUM ANALYZE onceward.posts, onceward.post_tags").await;
+        self.deployment.execute("CHECKPOINT").await;
+        self.posts.set(count);
+    }
+}
+
+pub fn post_id(number: u32) -> String {
+    Uuid::from_u128(u128::from(number) + 1).to_string()
+}
