@@ -3,6 +3,7 @@
 mod durability;
 mod expiry;
 mod groups;
+mod hang_ups;
 mod leases;
 mod outcomes;
 mod plans;

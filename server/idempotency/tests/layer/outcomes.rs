@@ -1,13 +1,11 @@
 //! Which endings of a plain handler are recorded, and what becomes of its writes.
 
-use std::time::Duration;
-
 use futures_util::FutureExt;
 use onceward_idempotency::{Claim, database_error};
 use tokio::sync::mpsc;
 use tonic::{Code, Request, Response, Status};
 
-use crate::rig::{Gate, Note, Receipt, Replica, Reply, Site, insert, save, save_then_wait};
+use crate::rig::{Note, Receipt, Replica, Reply, Site, insert, save};
 
 /// Writes, and then fails with the code that the note names.
 async fn save_then_fail(request: Request<Note>) -> Reply {
@@ -125,22 +123,6 @@ async fn a_claim_that_outlives_its_response_commits_nothing() {
 
     Replica::start(site.builder(), save).await.write("k", "hello").await.assert_executed();
     assert_eq!(site.notes().await, ["hello"]);
-}
-
-#[tokio::test]
-async fn work_outlasts_a_caller_who_hangs_up_and_shutdown_waits_for_it() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = Replica::start(site.builder(), save_then_wait(&gate)).await;
-    let call = replica.write("k", "hello").spawn();
-    gate.reached_by(1).await;
-    call.abort();
-
-    let shutdown = tokio::time::timeout(Duration::from_millis(200), replica.layer.shutdown());
-    assert!(shutdown.await.is_err(), "shutdown did not wait");
-    gate.open();
-    replica.layer.shutdown().await;
-    assert_eq!(site.notes().await, ["hello"]);
-    assert!(replica.write("k", "hello").await.replayed);
 }
 
 #[tokio::test]

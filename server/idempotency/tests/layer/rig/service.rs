@@ -105,7 +105,7 @@ impl BatchHandler for Batch {
             match &*text {
                 "refuse" => results.push(Err(Status::failed_precondition("refused"))),
                 "unavailable" => results.push(Err(Status::unavailable("not now"))),
-                "bad sql" => drop(sqlx::query("SELECT 1 / 0").execute(&mut *connection).await?),
+                "bad sql" => _ = sqlx::query("SELECT 1 / 0").execute(&mut *connection).await?,
                 "panic" => panic!("as the test asked"),
                 "no result" => {}
                 text => results.push(Ok(add(connection, text).await?)),
