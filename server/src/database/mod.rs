@@ -1,17 +1,16 @@
 //! Connections to PostgreSQL: which database, with what settings, and whether it is well.
 
 mod monitor;
+mod sockets;
 mod standby;
 mod target;
-
-use std::time::Duration;
-
-use sqlx::{PgConnection, postgres::PgPoolOptions};
+mod url;
 
 pub use self::{
     monitor::{Condition, Monitor},
     standby::Readers,
-    target::{Database, DatabaseArgs, parse_url},
+    target::{Database, DatabaseArgs},
+    url::parse_url,
 };
 
 /// What each of the server's connections runs first.
@@ -40,16 +39,4 @@ pub const SESSION: &str = "
 /// One value of each row, to bind as an array that `unnest` turns back into a column.
 pub fn column<'a, Row, Value>(rows: &'a [Row], value: impl FnMut(&'a Row) -> Value) -> Vec<Value> {
     rows.iter().map(value).collect()
-}
-
-/// Pools do not ping before use: a [`Monitor`] retires the connections that an outage has broken.
-fn pool_options(size: u32) -> PgPoolOptions {
-    PgPoolOptions::new()
-        .max_connections(size)
-        .acquire_timeout(Duration::from_secs(5))
-        .test_before_acquire(false)
-}
-
-async fn start_session(connection: &mut PgConnection) -> sqlx::Result<()> {
-    sqlx::Executor::execute(connection, SESSION).await.map(drop)
 }

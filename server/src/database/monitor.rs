@@ -1,7 +1,8 @@
-//! Watches the primary, so that calls fail fast while it is down and recover when it is back.
+//! Watches a database, so that calls fail fast while it is down and recover when it is back.
 
 use std::{
     convert::Infallible,
+    net::SocketAddr,
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -11,14 +12,18 @@ use std::{
 
 use onceward_idempotency::support::{Next, repeat};
 use sqlx::{
-    ConnectOptions, PgConnection, PgPool, pool::PoolConnectionMetadata, postgres::PgConnectOptions,
+    ConnectOptions, Executor, PgConnection, PgPool,
+    pool::PoolConnectionMetadata,
+    postgres::{PgConnectOptions, PgPoolOptions},
 };
-use tokio::{sync::watch, time::timeout};
+use tokio::{net::lookup_host, sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::{SESSION, sockets};
+
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const WHILE_WELL: Duration = Duration::from_millis(250);
-const WHILE_UNWELL: Duration = Duration::from_millis(100);
+const BETWEEN_PROBES: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -28,23 +33,41 @@ pub enum Condition {
 }
 
 pub struct Monitor {
+    name: &'static str,
     options: PgConnectOptions,
+    /// The condition of this database when all is well.
+    expected: Condition,
     condition: watch::Sender<Condition>,
-    /// Connections made before this may be broken, or may lead to a server that is not the primary
-    /// any more.
+    /// Connections made before this may be broken, or may lead to a server whose role has changed.
     trusted_since: Mutex<Instant>,
-    /// A new connection was read-only, which the probe's older one may not show.
-    saw_read_only: AtomicBool,
-    probe: tokio::sync::Mutex<Option<PgConnection>>,
+    /// A new connection was not as expected, which the probe's older one may not show.
+    is_suspect: AtomicBool,
+    probe: tokio::sync::Mutex<Option<Probe>>,
+}
+
+struct Probe {
+    connection: PgConnection,
+    /// Where the host's name led when the connection was made.
+    peers: Vec<SocketAddr>,
 }
 
 impl Monitor {
     pub fn new(options: PgConnectOptions) -> Arc<Self> {
+        Self::expecting("the database", options, Condition::Writable)
+    }
+
+    pub(super) fn of_standby(options: PgConnectOptions) -> Arc<Self> {
+        Self::expecting("the standby", options, Condition::ReadOnly)
+    }
+
+    fn expecting(name: &'static str, options: PgConnectOptions, expected: Condition) -> Arc<Self> {
         Arc::new(Self {
+            name,
             options,
-            condition: watch::Sender::new(Condition::Writable),
+            expected,
+            condition: watch::Sender::new(expected),
             trusted_since: Mutex::new(Instant::now()),
-            saw_read_only: AtomicBool::new(false),
+            is_suspect: AtomicBool::new(false),
             probe: tokio::sync::Mutex::default(),
         })
     }
@@ -53,17 +76,23 @@ impl Monitor {
         self.condition.subscribe()
     }
 
-    /// A pool on the primary that drops its connections whenever the primary has changed.
+    /// A pool that drops its connections whenever the database has changed, and so need not ping
+    /// them before use.
     pub fn pool(self: &Arc<Self>, size: u32) -> PgPool {
         let (on_connect, on_acquire, on_release) = (self.clone(), self.clone(), self.clone());
-        super::pool_options(size)
+        PgPoolOptions::new()
+            .max_connections(size)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            // Telemetry measures waits from this event.
+            .acquire_time_level("debug".parse().expect("it names a level"))
+            .test_before_acquire(false)
             .after_connect(move |connection, _| {
                 let monitor = on_connect.clone();
                 Box::pin(async move {
-                    if is_read_only(connection).await? {
-                        monitor.saw_read_only.store(true, Ordering::Relaxed);
+                    if examine(connection).await? != monitor.expected {
+                        monitor.is_suspect.store(true, Ordering::Relaxed);
                     }
-                    super::start_session(connection).await
+                    connection.execute(SESSION).await.map(drop)
                 })
             })
             .before_acquire(move |_, connection| {
@@ -76,46 +105,67 @@ impl Monitor {
     }
 
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
-        let probing = repeat("the database probe", stop.clone(), || self.pass());
+        let probing = repeat("probing a database", stop.clone(), || self.pass());
         stop.run_until_cancelled(probing).await;
     }
 
     async fn pass(&self) -> Result<Next, Infallible> {
-        let mut probe = self.probe.lock().await;
-        let suspect = self.saw_read_only.swap(false, Ordering::Relaxed);
-        if let Some(connection) = probe.as_mut()
-            && !suspect
-            && matches!(timeout(PROBE_TIMEOUT, is_read_only(connection)).await, Ok(Ok(false)))
-        {
-            return Ok(Next::After(WHILE_WELL));
-        }
-        if probe.take().is_some() {
-            self.distrust_connections();
+        let mut slot = self.probe.lock().await;
+        let is_suspect = self.is_suspect.swap(false, Ordering::Relaxed);
+        if let Some(probe) = slot.as_mut() {
+            let was_well = *self.condition.borrow() == self.expected;
+            match timeout(PROBE_TIMEOUT, examine(&mut probe.connection)).await {
+                Ok(Ok(_)) if !was_well => {}
+                Ok(Ok(condition)) if condition == self.expected && !is_suspect => {
+                    return Ok(Next::After(BETWEEN_PROBES));
+                }
+                Ok(Ok(_)) => self.distrust_connections(),
+                _ => {
+                    self.distrust_connections();
+                    sockets::cut(&probe.peers);
+                }
+            }
         }
 
-        // A fresh connection looks the host up again, and so finds a primary that has moved.
-        let fresh = async {
-            let mut connection = self.options.connect().await?;
-            Ok::<_, sqlx::Error>((is_read_only(&mut connection).await?, connection))
-        };
-        let (condition, cause) = match timeout(PROBE_TIMEOUT, fresh).await {
-            Ok(Ok((false, connection))) => {
-                *probe = Some(connection);
-                (Condition::Writable, String::new())
+        // A fresh connection looks the host up again, and so finds a server that has moved.
+        *slot = None;
+        match timeout(PROBE_TIMEOUT, self.connect()).await {
+            Ok(Ok((condition, probe))) => {
+                *slot = Some(probe);
+                self.report(condition, "");
             }
-            Ok(Ok((true, _))) => (Condition::ReadOnly, "it is read-only".to_owned()),
-            Ok(Err(error)) => (Condition::Down, error.to_string()),
-            Err(_) => (Condition::Down, "it does not answer".to_owned()),
-        };
-        if condition != *self.condition.borrow() {
-            self.distrust_connections();
-            self.condition.send_replace(condition);
-            match condition {
-                Condition::Writable => tracing::info!("the database is back"),
-                _ => tracing::error!(cause, "the database cannot take writes"),
-            }
+            Ok(Err(error)) => self.report(Condition::Down, &error.to_string()),
+            Err(_) => self.report(Condition::Down, "it does not answer"),
         }
-        Ok(Next::After(WHILE_UNWELL))
+        Ok(Next::After(BETWEEN_PROBES))
+    }
+
+    async fn connect(&self) -> sqlx::Result<(Condition, Probe)> {
+        let mut connection = self.options.connect().await?;
+        let peers = match self.options.get_socket() {
+            Some(_) => None,
+            None => {
+                let host = self.options.get_host().trim_matches(['[', ']']);
+                lookup_host((host, self.options.get_port())).await.ok()
+            }
+        };
+        let peers = peers.into_iter().flatten().collect();
+        Ok((examine(&mut connection).await?, Probe { connection, peers }))
+    }
+
+    fn report(&self, condition: Condition, cause: &str) {
+        if condition == *self.condition.borrow() {
+            return;
+        }
+        self.distrust_connections();
+        self.condition.send_replace(condition);
+        let name = self.name;
+        match condition {
+            _ if condition == self.expected => tracing::info!("{name} is back"),
+            Condition::Writable => tracing::error!("{name} takes writes"),
+            Condition::ReadOnly => tracing::error!("{name} is read-only"),
+            Condition::Down => tracing::error!(cause, "{name} is down"),
+        }
     }
 
     fn distrust_connections(&self) {
@@ -127,7 +177,8 @@ impl Monitor {
     }
 }
 
-async fn is_read_only(connection: &mut PgConnection) -> sqlx::Result<bool> {
+async fn examine(connection: &mut PgConnection) -> sqlx::Result<Condition> {
     let sql = "SELECT current_setting('transaction_read_only')::boolean";
-    sqlx::query_scalar(sql).fetch_one(connection).await
+    let is_read_only = sqlx::query_scalar(sql).fetch_one(connection).await?;
+    Ok(if is_read_only { Condition::ReadOnly } else { Condition::Writable })
 }

@@ -12,6 +12,8 @@ use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::Monitor;
+
 /// How long a read waits for the standby before it goes to the primary.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -23,6 +25,7 @@ pub struct Readers {
 }
 
 struct Standby {
+    monitor: Arc<Monitor>,
     pool: PgPool,
     max_lag: Duration,
     /// A moment such that the standby has everything that was committed before it.
@@ -34,11 +37,10 @@ struct Standby {
 impl Readers {
     pub fn new(primary: PgPool, standby: Option<PgConnectOptions>, max_lag: Duration) -> Self {
         let standby = standby.map(|options| {
-            let pool = super::pool_options(primary.options().get_max_connections())
-                .after_connect(|connection, _| Box::pin(super::start_session(connection)))
-                .connect_lazy_with(options);
+            let monitor = Monitor::of_standby(options);
+            let pool = monitor.pool(primary.options().get_max_connections());
             let (complete_through, marks) = Default::default();
-            Arc::new(Standby { pool, max_lag, complete_through, marks })
+            Arc::new(Standby { monitor, pool, max_lag, complete_through, marks })
         });
         Self { primary, standby }
     }
@@ -57,13 +59,14 @@ impl Readers {
         read(&self.primary).await
     }
 
-    /// Measures the standby's lag until `stop`.
-    pub async fn watch(self, stop: CancellationToken) {
+    /// Measures the standby's lag until `stop`. `control` leads to the primary, and must not be the
+    /// pool of the requests: a busy primary would look like a lagging standby, and get more to do.
+    pub async fn watch(self, control: PgPool, stop: CancellationToken) {
         let Some(standby) = &self.standby else { return };
         let pause = (standby.max_lag / 4).clamp(Duration::from_millis(20), Duration::from_secs(1));
         let said_usable = Mutex::new(None);
         let pass = || async {
-            let measured = timeout(PATIENCE, standby.measure(&self.primary)).await;
+            let measured = timeout(PATIENCE, standby.measure(&control)).await;
             let usable = standby.is_usable();
             let said = said_usable.lock().unwrap_or_else(PoisonError::into_inner).replace(usable);
             match measured {
@@ -75,7 +78,10 @@ impl Readers {
             }
             Ok::<_, Infallible>(Next::After(pause))
         };
-        stop.run_until_cancelled(repeat("the standby probe", stop.clone(), pass)).await;
+        tokio::join!(
+            stop.run_until_cancelled(repeat("measuring the standby's lag", stop.clone(), pass)),
+            standby.monitor.clone().run(stop.clone()),
+        );
     }
 }
 

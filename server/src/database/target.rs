@@ -6,6 +6,8 @@ use anyhow::{Context, ensure};
 use onceward_postgres::LocalDatabase;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
 
+use super::parse_url;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -101,16 +103,4 @@ impl std::fmt::Display for Database {
             }
         }
     }
-}
-
-/// The error never repeats the URL, which may hold a password.
-pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
-    const FORM: &str = "a database URL looks like postgres://USER:PASSWORD@HOST:5432/NAME, with \
-                        any special character in the password percent-encoded";
-    ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), FORM);
-    let options = url.parse::<PgConnectOptions>().context(FORM)?.disable_statement_logging();
-    Ok(match options.get_application_name() {
-        Some(_) => options,
-        None => options.application_name("onceward"),
-    })
 }

@@ -1,7 +1,7 @@
 //! Bounds the work in flight, and shares it among clients.
 //!
 //! A client may hold no more of a resource than is left free. So one client alone gets half, two
-//! get a third each, and there is always room for a client that holds nothing yet.
+//! get a third each, and the rest stays free for the clients that hold less.
 
 use std::{
     collections::HashMap,

@@ -10,15 +10,20 @@ use tonic_health::{
 
 use crate::{database::Condition, rpc::methods::DESCRIPTORS};
 
-#[derive(Default)]
 pub struct Health(HealthReporter);
 
 impl Health {
+    pub async fn serving() -> Self {
+        let health = Self(HealthReporter::new());
+        health.set_serving(true).await;
+        health
+    }
+
     pub fn service(&self) -> HealthServer<HealthService> {
         HealthServer::new(HealthService::from_health_reporter(self.0.clone()))
     }
 
-    pub async fn set_serving(&self, serving: bool) {
+    async fn set_serving(&self, serving: bool) {
         let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
         // The empty name stands for the whole server.
         self.0.set_service_status("", status).await;

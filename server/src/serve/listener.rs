@@ -15,6 +15,9 @@ use tonic::transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming};
 
 use super::pipeline::Pipeline;
 
+/// The least that HTTP/2 recommends, and what clients assume until they are told.
+const MIN_STREAMS: u32 = 100;
+
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Listener")]
@@ -51,7 +54,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(settings: &Settings, is_local: bool) -> anyhow::Result<Self> {
+    pub fn bind(settings: &Settings, is_local: bool, max_in_flight: u32) -> anyhow::Result<Self> {
         let Settings { listen, tls_cert, tls_key, allow_plaintext } = settings;
         if !listen.ip().to_canonical().is_loopback() {
             ensure!(
@@ -65,8 +68,12 @@ impl Listener {
                  --tls-key, or --allow-plaintext if a mesh encrypts the traffic"
             );
         }
-        // Pings find the callers that have vanished, and free their streams.
-        let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60)));
+        let mut server = Server::builder()
+            // Pings find the callers that have vanished, and free their streams.
+            .http2_keepalive_interval(Some(Duration::from_secs(60)))
+            // Bounds what admission does not count: calls without a token, and unread answers. It
+            // is above a client's share, so that the excess is refused and not left to queue.
+            .max_concurrent_streams(max_in_flight.max(MIN_STREAMS));
         if let (Some(certificate), Some(key)) = (tls_cert, tls_key) {
             let identity = Identity::from_pem(read(certificate)?, read(key)?);
             let tls = ServerTlsConfig::new().identity(identity).timeout(Duration::from_secs(10));

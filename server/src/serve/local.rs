@@ -11,7 +11,10 @@ use sqlx::{Connection, PgConnection};
 use tempfile::NamedTempFile;
 
 use super::listener::Listener;
-use crate::auth::{Scope, Token, clients};
+use crate::{
+    auth::{Scope, Token, clients},
+    database::Database,
+};
 
 /// The first client, which has every scope.
 pub const CLIENT: &str = "local";
@@ -28,14 +31,16 @@ pub struct Welcome {
 }
 
 impl Welcome {
+    /// Does nothing unless the database is the local one.
     pub(super) async fn prepare(
-        dir: &Path,
-        connection: &mut PgConnection,
+        database: &Database,
+        mut connection: PgConnection,
         listener: &Listener,
-    ) -> anyhow::Result<Self> {
-        ensure_client(dir, connection).await?;
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(dir) = database.local.as_ref().map(|local| local.dir()) else { return Ok(None) };
+        ensure_client(dir, &mut connection).await?;
         write_private(dir, ADDRESS_FILE, &listener.url())?;
-        Ok(Self {
+        Ok(Some(Self {
             dir: dir.to_owned(),
             url: listener.url(),
             target: listener.address.to_string(),
@@ -43,7 +48,7 @@ impl Welcome {
                 Some(certificate) => format!("-cacert {}", quoted(certificate)),
                 None => "-plaintext".to_owned(),
             },
-        })
+        }))
     }
 }
 

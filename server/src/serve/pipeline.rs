@@ -1,7 +1,8 @@
 //! What every call goes through before it reaches its service.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
 use onceward_idempotency::{
@@ -15,7 +16,7 @@ use tracing::Instrument;
 
 use super::admission::{Admission, Resource, Ticket};
 use crate::{
-    auth::Verifier,
+    auth::{Caller, Verifier},
     database::Condition,
     rpc::{
         errors::{DATABASE_UNAVAILABLE, REQUEST_TIMEOUT, Reason, UNKNOWN_METHOD},
@@ -25,6 +26,8 @@ use crate::{
 };
 
 const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// After a longer upload, the token is checked again.
+const PROMPT_UPLOAD: Duration = Duration::from_millis(500);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Pipeline {
@@ -66,10 +69,8 @@ impl Pipeline {
         let mut ticket = self.admission.ticket(caller.id);
         ticket.hold(if streams { Resource::Streams } else { Resource::Calls }, 1)?;
         let allow = |bytes| ticket.hold(Resource::RequestBytes, bytes);
-        let message =
-            timeout(UPLOAD_TIMEOUT, read_message(&head.headers, body, MAX_REQUEST_BYTES, allow));
-        let message =
-            message.await.map_err(|_| REQUEST_TIMEOUT.because("the request did not arrive"))??;
+        let upload = read_message(&head.headers, body, MAX_REQUEST_BYTES, allow);
+        let message = self.receive(&caller, upload).await?;
 
         // The ticket goes with the request, so work that outlives its caller still counts.
         let ticket = Arc::new(ticket);
@@ -81,6 +82,21 @@ impl Pipeline {
         let response = self.route(Request::from_parts(head, body)).await;
         explain_decoding_errors(&response)?;
         Ok((response, streams.then_some(ticket)))
+    }
+
+    /// A request that arrives slowly must not carry a token past its revocation.
+    async fn receive(
+        &self,
+        caller: &Caller,
+        upload: impl Future<Output = Result<Bytes, Status>>,
+    ) -> Result<Bytes, Status> {
+        let mut upload = pin!(upload);
+        if let Ok(message) = timeout(PROMPT_UPLOAD, &mut upload).await {
+            return message;
+        }
+        let late = |_| REQUEST_TIMEOUT.because("the request did not arrive");
+        let message = timeout(UPLOAD_TIMEOUT, upload).await.map_err(late)??;
+        self.verifier.recheck(caller).await.map(|()| message)
     }
 
     fn require_database(&self, method: &Method) -> Result<(), Status> {

@@ -20,6 +20,9 @@ use crate::{
     orders::{CreateOrder, Shop},
 };
 
+/// For health and reflection, which need no token.
+const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
+
 pub fn idempotency(pool: PgPool, create_order: CreateOrder) -> Builder {
     let owner = |request: &http::request::Parts| Ok(Caller::of(&request.extensions)?.key_owner());
     IdempotencyLayer::builder(pool, FILE_DESCRIPTOR_SET, owner)
@@ -45,8 +48,10 @@ pub fn services(
     let routes = Routes::new(BlogServiceServer::new(blog))
         .add_service(OrderServiceServer::new(shop))
         .add_service(KeyServiceServer::new(Keys(layer.clone())))
-        .add_service(health.service())
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+        .add_service(health.service().max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
+        .add_service(
+            reflection().build_v1alpha()?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES),
+        );
     Ok(layer.layer(routes.prepare()))
 }

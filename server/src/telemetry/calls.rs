@@ -4,14 +4,10 @@ use std::time::Instant;
 
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
-use opentelemetry::{
-    KeyValue, global,
-    metrics::Histogram,
-    propagation::Extractor,
-    trace::{self, TraceContextExt},
-};
+use opentelemetry::{KeyValue, global, metrics::Histogram, propagation::Extractor, trace};
 use tonic::{Code, Status, body::Body};
-use tracing::{Span, field};
+use tonic_types::StatusExt;
+use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use crate::rpc::methods::Method;
@@ -19,6 +15,9 @@ use crate::rpc::methods::Method;
 /// The SDK's default buckets are for milliseconds.
 const SECONDS: [f64; 14] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+/// Stands for a path that a caller made up, which must not become a label.
+const UNKNOWN_METHOD: &str = "_OTHER";
 
 const CODE_NAMES: [&str; 17] = [
     "OK",
@@ -59,8 +58,7 @@ impl Calls {
     }
 
     pub fn start(&self, method: Option<&'static Method>, headers: &HeaderMap) -> Call {
-        // A path that a caller made up must not become a label.
-        let method = method.map_or("_OTHER", |method| &method.name);
+        let method = method.map_or(UNKNOWN_METHOD, |method| &method.name);
         // Even with no exporter, a caller's trace id is worth having in the logs.
         let is_traced = self.exports_traces || headers.contains_key("traceparent");
         Call {
@@ -69,17 +67,23 @@ impl Calls {
             method,
             start: Instant::now(),
             code: Code::Cancelled,
+            reason: None,
         }
     }
 }
 
 fn span(method: &'static str, headers: &HeaderMap) -> Span {
-    let span = tracing::info_span!(parent: None, "call", rpc.method = method, trace_id = field::Empty, otel.kind = "server", otel.name = method);
+    let span = tracing::info_span!(
+        parent: None,
+        "call",
+        otel.name = if method == UNKNOWN_METHOD { "grpc" } else { method },
+        otel.kind = "server",
+        rpc.system.name = "grpc",
+        rpc.method = method,
+    );
     let parent =
         global::get_text_map_propagator(|propagator| propagator.extract(&Headers(headers)));
-    let context = if span.set_parent(parent.clone()).is_ok() { span.context() } else { parent };
-    span.set_attribute("rpc.system.name", "grpc");
-    span.record("trace_id", field::display(context.span().span_context().trace_id()));
+    span.set_parent(parent).ok();
     span
 }
 
@@ -90,6 +94,8 @@ pub struct Call {
     method: &'static str,
     start: Instant,
     code: Code,
+    /// From the catalogue of errors. It tells overload from an outage, which share a code.
+    reason: Option<String>,
 }
 
 impl Call {
@@ -105,7 +111,7 @@ impl Call {
         held: Option<impl Send + 'static>,
     ) -> Response<Body> {
         let is_watched = self.duration.is_some() || !self.span.is_none() || held.is_some();
-        if self.note_status(response.headers()) || !is_watched {
+        if !is_watched || self.note_status(response.headers()) {
             return response;
         }
         response.map(|body| {
@@ -120,36 +126,37 @@ impl Call {
     }
 
     fn note_status(&mut self, headers: &HeaderMap) -> bool {
-        let code = headers.get(Status::GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()));
-        self.code = code.unwrap_or(self.code);
-        code.is_some()
+        let Some(status) = Status::from_header_map(headers) else { return false };
+        self.code = status.code();
+        self.reason = status.get_details_error_info().map(|info| info.reason);
+        true
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
         use Code::*;
+        if self.span.is_none() && self.duration.is_none() {
+            return;
+        }
+        // A span ends when it was last left, which would otherwise be before the answer was sent.
+        let _entered = self.span.enter();
         let code = CODE_NAMES[self.code as usize];
-        let is_fault = matches!(
-            self.code,
-            Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss
-        );
-        if !self.span.is_none() {
-            self.span.set_attribute("rpc.response.status_code", code);
-            if is_fault {
-                self.span.set_attribute("error.type", code);
-                self.span.set_status(trace::Status::error(code));
-            }
+        let mut labels = vec![KeyValue::new("rpc.response.status_code", code)];
+        labels.extend(self.reason.take().map(|reason| KeyValue::new("onceward.reason", reason)));
+        if let Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss =
+            self.code
+        {
+            labels.push(KeyValue::new("error.type", code));
+            self.span.set_status(trace::Status::error(""));
+        }
+        for KeyValue { key, value, .. } in &labels {
+            self.span.set_attribute(key.clone(), value.clone());
         }
         if let Some(duration) = &self.duration {
-            let labels = [
-                KeyValue::new("rpc.system.name", "grpc"),
-                KeyValue::new("rpc.method", self.method),
-                KeyValue::new("rpc.response.status_code", code),
-                KeyValue::new("error.type", code),
-            ];
-            duration
-                .record(self.start.elapsed().as_secs_f64(), &labels[..3 + usize::from(is_fault)]);
+            labels.push(KeyValue::new("rpc.system.name", "grpc"));
+            labels.push(KeyValue::new("rpc.method", self.method));
+            duration.record(self.start.elapsed().as_secs_f64(), &labels);
         }
     }
 }

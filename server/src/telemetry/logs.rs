@@ -2,8 +2,16 @@
 
 use std::io::{self, IsTerminal};
 
-use tracing::Subscriber;
-use tracing_subscriber::{EnvFilter, Layer, fmt, registry::LookupSpan};
+use opentelemetry::{Context, trace::TraceContextExt};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    EnvFilter, Layer,
+    filter::{FilterExt, Targets, filter_fn},
+    fmt::{self, FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+use super::otlp::variable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -14,14 +22,52 @@ pub enum LogFormat {
 }
 
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(format: LogFormat) -> impl Layer<S> {
-    let wanted =
-        std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "warn,onceward=info".into());
-    // Whatever RUST_LOG says, these stay quiet: they would log SQL, headers and mail.
-    let filter = EnvFilter::new(format!("{wanted},sqlx=error,h2=info,hpack=info,lettre=warn"));
-    let layer = fmt::layer().with_writer(io::stderr).with_target(false);
-    let layer = match format {
-        LogFormat::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
-    };
-    layer.with_filter(filter)
+    let wanted = variable(EnvFilter::DEFAULT_ENV).unwrap_or_else(|| "warn,onceward=info".into());
+    // Whatever RUST_LOG says, libraries stay quiet: they would log SQL, headers, URLs and mail.
+    let allowed = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("sqlx", Level::ERROR)
+        .with_target("onceward", Level::TRACE);
+    // Spans belong to traces. A line names its trace instead.
+    let events = filter_fn(|callsite| callsite.is_event()).with_max_level_hint(Level::TRACE);
+    let lines = Lines { format, in_colour: io::stderr().is_terminal() };
+    let layer = fmt::layer().with_writer(io::stderr).event_format(lines);
+    layer.with_filter(EnvFilter::new(wanted).and(allowed).and(events))
+}
+
+/// The library's formats, with the current trace's id at the end.
+struct Lines {
+    format: LogFormat,
+    in_colour: bool,
+}
+
+impl<S, N> FormatEvent<S, N> for Lines
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let mut line = String::new();
+        let (usual, buffer) = (fmt::format().with_target(false), Writer::new(&mut line));
+        match self.format {
+            LogFormat::Text => usual.with_ansi(self.in_colour).format_event(context, buffer, event),
+            LogFormat::Json => {
+                usual.json().flatten_event(true).format_event(context, buffer, event)
+            }
+        }?;
+        let (line, span) = (line.trim_end(), Context::current().span().span_context().clone());
+        let id = span.trace_id();
+        match self.format {
+            _ if !span.is_valid() => writeln!(out, "{line}"),
+            LogFormat::Text => writeln!(out, "{line} trace_id={id}"),
+            LogFormat::Json => {
+                writeln!(out, r#"{},"trace_id":"{id}"}}"#, line.strip_suffix('}').unwrap_or(line))
+            }
+        }
+    }
 }

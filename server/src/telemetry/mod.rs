@@ -4,18 +4,24 @@ mod backlogs;
 mod calls;
 mod logs;
 mod otlp;
+mod pool_waits;
 mod prometheus;
 
 use std::{net::SocketAddr, time::Duration};
 
-use opentelemetry::{global, trace::TracerProvider};
+use opentelemetry::{
+    global,
+    trace::{Tracer, TracerProvider, noop::NoopTracer},
+};
 use opentelemetry_sdk::{
     metrics::SdkMeterProvider, propagation::TraceContextPropagator, trace::SdkTracerProvider,
 };
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing::{Level, Subscriber};
+use tracing_subscriber::{
+    Layer, filter::Targets, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
+};
 
 pub use self::{calls::Calls, logs::LogFormat};
 
@@ -35,22 +41,23 @@ pub fn start_logs() {
 impl Telemetry {
     pub fn start(format: LogFormat, with_prometheus: bool) -> anyhow::Result<Self> {
         global::set_text_map_propagator(TraceContextPropagator::new());
-        let traces = otlp::tracer_provider()?;
-        let exported = traces.as_ref().map(|provider| {
-            tracing_opentelemetry::layer()
-                .with_tracer(provider.tracer("onceward"))
-                .with_location(false)
-                .with_threads(false)
-                .with_tracked_inactivity(false)
-                .with_filter(Targets::new().with_target("onceward", Level::DEBUG))
-        });
-        tracing_subscriber::registry().with(logs::layer(format)).with(exported).init();
-
-        let registry = ::prometheus::Registry::new();
-        let metrics = otlp::meter_provider(with_prometheus.then_some(&registry))?;
+        let (resource, registry) = (otlp::resource(), ::prometheus::Registry::new());
+        let traces = otlp::tracer_provider(&resource)?;
+        let metrics = otlp::meter_provider(&resource, with_prometheus.then_some(&registry))?;
         if let Some(provider) = &metrics {
             global::set_meter_provider(provider.clone());
         }
+        let spans = match &traces {
+            Some(provider) => spans(provider.tracer("onceward"), Level::DEBUG).boxed(),
+            // This only carries a caller's trace id to the logs, by the one span above debug level.
+            None => spans(NoopTracer::new(), Level::INFO).boxed(),
+        };
+        let pool_waits = metrics.is_some().then(pool_waits::layer);
+        tracing_subscriber::registry()
+            .with(spans)
+            .with(logs::layer(format))
+            .with(pool_waits)
+            .init();
         Ok(Self { traces, metrics, registry })
     }
 
@@ -72,11 +79,9 @@ impl Telemetry {
         }
     }
 
-    pub async fn serve_metrics(&self, address: Option<SocketAddr>) -> anyhow::Result<()> {
-        match address {
-            Some(address) => prometheus::serve(address, self.registry.clone()).await,
-            None => Ok(()),
-        }
+    /// Starts to serve Prometheus in the background, and returns the URL to scrape.
+    pub async fn serve_metrics(&self, address: SocketAddr) -> anyhow::Result<String> {
+        prometheus::serve(address, self.registry.clone()).await
     }
 
     /// Exports what is still buffered. A dead collector delays this by [`FLUSH_TIMEOUT`] at most.
@@ -89,4 +94,17 @@ impl Telemetry {
         std::thread::spawn(move || (metrics.map(|provider| provider.shutdown()), also_flushing));
         tokio::time::timeout(FLUSH_TIMEOUT, flushed.recv()).await.ok();
     }
+}
+
+fn spans<S: Subscriber + for<'a> LookupSpan<'a>>(
+    tracer: impl Tracer<Span: Send + Sync> + 'static,
+    level: Level,
+) -> impl Layer<S> {
+    tracing_opentelemetry::layer()
+        .with_tracer(tracer)
+        .with_location(false)
+        .with_target(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(Targets::new().with_target("onceward", level))
 }

@@ -8,16 +8,17 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::net::TcpListener;
 
-/// Starts to serve in the background.
-pub async fn serve(address: SocketAddr, registry: Registry) -> anyhow::Result<()> {
+pub async fn serve(address: SocketAddr, registry: Registry) -> anyhow::Result<String> {
     let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("could not serve metrics on {address}"))?;
-    println!("Metrics on http://{}/metrics", listener.local_addr()?);
+    let listener = listener.with_context(|| {
+        format!("could not serve metrics on {address}; choose another with --metrics-listen")
+    })?;
+    let url = format!("http://{}/metrics", listener.local_addr()?);
     let scrape = move || async move {
         let text = TextEncoder::new().encode_to_string(&registry.gather());
         text.map(|text| ([(CONTENT_TYPE, TEXT_FORMAT)], text))
             .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
     };
     tokio::spawn(axum::serve(listener, Router::new().route("/metrics", get(scrape))).into_future());
-    Ok(())
+    Ok(url)
 }

@@ -1,0 +1,77 @@
+//! Wires the features to the database, to the layer and to each other.
+
+use onceward_idempotency::{IdempotencyLayer, support::repeat};
+use sqlx::{PgPool, postgres::PgConnectOptions};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Settings, admission::Admission, health::Health, lifecycle::Lifecycle, pipeline::Pipeline,
+    routes,
+};
+use crate::{
+    auth::Verifier,
+    blog::{self, Blog},
+    database::{Database, Monitor, Readers},
+    orders::{self, CreateOrder, Shop},
+    outbox::{Bell, Courier},
+    payment_service::Payments,
+    telemetry::Telemetry,
+};
+
+/// Tokens, gauges and the standby's lag have a connection each, which requests cannot take.
+const CONTROL_CONNECTIONS: u32 = 3;
+
+/// Starts the background work, and returns what answers calls.
+pub async fn start(
+    settings: Settings,
+    database: &Database,
+    standby: Option<PgConnectOptions>,
+    courier: Courier,
+    telemetry: &Telemetry,
+    Lifecycle { tasks, draining, stop, .. }: &Lifecycle,
+) -> anyhow::Result<(Pipeline, IdempotencyLayer)> {
+    let monitor = Monitor::new(database.options.clone());
+    let (pool, control) = (monitor.pool(settings.pool_size), monitor.pool(CONTROL_CONNECTIONS));
+    let readers = Readers::new(pool.clone(), standby, settings.max_standby_lag);
+    let verifier = Verifier::new(control.clone());
+
+    let is_local = database.local.is_some();
+    let payments = Payments::start(settings.payments, is_local, pool.clone()).await?;
+    let create_order = CreateOrder { expiry: settings.order_expiry };
+    let (bell, ringer) = (courier.bell(), courier.bell());
+    let layer = routes::idempotency(pool.clone(), create_order)
+        .retention(settings.key_retention)
+        .lease(settings.lease)
+        .realm(payments.realm())
+        .after_commit(move || ringer.ring())
+        .build()
+        .await?;
+    // Before any write, recovered ones too, so that none misses a destination.
+    courier.start(&pool, tasks, stop).await?;
+
+    let health = Health::serving().await;
+    let blog = Blog::new(readers.clone(), verifier.clone(), draining.clone());
+    let shop = Shop { pool: pool.clone(), create_order, payments };
+    let pipeline = Pipeline {
+        calls: telemetry.calls(),
+        database: monitor.condition(),
+        verifier,
+        admission: Admission::new(settings.max_in_flight as usize),
+        services: routes::services(blog, shop, &layer, &health)?,
+    };
+
+    tasks.spawn(health.follow(monitor.condition(), draining.clone()));
+    tasks.spawn(monitor.run(stop.clone()));
+    tasks.spawn(readers.watch(control.clone(), stop.clone()));
+    tasks.spawn(telemetry.watch_backlogs(control, stop.clone()));
+    tasks.spawn(clockwork(pool, bell, stop.clone()));
+    Ok((pipeline, layer))
+}
+
+/// The work that the passing of time causes.
+async fn clockwork(pool: PgPool, bell: Bell, stop: CancellationToken) {
+    tokio::join!(
+        repeat("order expiry", stop.clone(), || orders::expiry::pass(&pool, &bell)),
+        repeat("announcing posts", stop.clone(), || blog::announce::pass(&pool, &bell)),
+    );
+}
