@@ -1,0 +1,4 @@
+//! Tokens and scopes.
+
+mod scopes;
+mod tokens;
