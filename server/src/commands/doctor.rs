@@ -87,6 +87,7 @@ fn plan_row(check: &Check) -> [String; 4] {
         Verdict::Sound => "sound",
         Verdict::SmallTable => "small table",
         Verdict::Faulty => "FAULTY",
+        Verdict::NotPermitted => "not permitted",
     };
     [check.query.into(), check.index.into(), verdict.into(), or_dash(check.pages)]
 }

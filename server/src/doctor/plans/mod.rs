@@ -2,14 +2,17 @@
 
 pub mod explain;
 mod faults;
+mod remedy;
 mod seek;
+mod trial;
 
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use self::{
-    explain::{Arguments, Mode, Node, explain, measure},
     faults::Judge,
+    remedy::{creation, remedy},
+    trial::{Failure, trial},
 };
 use super::{
     catalog::{Catalog, Index},
@@ -33,6 +36,8 @@ pub enum Verdict {
     /// The index is there, and the table is too small for the choice of plan to mean anything.
     SmallTable,
     Faulty,
+    /// The index is there, and this role may not explain the statement.
+    NotPermitted,
 }
 
 pub(super) fn is_ours(index: &Index) -> bool {
@@ -79,55 +84,25 @@ async fn check_query(
 ) -> sqlx::Result<Outcome> {
     let index = judge.expected;
     let small = judge.is_small(&index.table);
-    let (reason, fix) = match try_plans(connection, query, judge).await {
-        Ok(Ok(pages)) => {
+    let (reason, fix) = match trial(connection, query, judge).await {
+        Ok(pages) => {
             return Ok(Ok((if small { Verdict::SmallTable } else { Verdict::Sound }, pages)));
         }
-        Ok(Err(reason)) => (reason, Some(remedy(index))),
-        Err(sqlx::Error::Database(error)) => {
+        Err(Failure::Faulty(reason)) => (reason, Some(remedy(index))),
+        Err(Failure::Sql(error)) if is_denial(&error) => {
+            return Ok(Ok((Verdict::NotPermitted, None)));
+        }
+        Err(Failure::Sql(sqlx::Error::Database(error))) => {
             (format!("it could not be checked: {}", error.message()), None)
         }
-        Err(error) => return Err(error),
+        Err(Failure::Sql(error)) => return Err(error),
     };
     Ok(Err(Box::new(Finding::new(Kind::Plan, reason, fix).about(index))))
 }
 
-/// Gives the most pages read, or what is wrong with the first plan that has a fault.
-async fn try_plans(
-    connection: &mut PgConnection,
-    query: &IndexedQuery,
-    judge: &Judge<'_>,
-) -> sqlx::Result<Result<Option<u64>, String>> {
-    let mut samples = Vec::new();
-    for select in query.samples {
-        samples.extend(Arguments::sample(connection, select).await?);
-    }
-    let sampled = samples.iter().flat_map(|s| [(Mode::Generic, Some(s)), (Mode::Custom, Some(s))]);
-
-    let mut pages = None;
-    for (mode, arguments) in [(Mode::Generic, None)].into_iter().chain(sampled) {
-        let plan = explain(connection, query.sql, mode, arguments).await?;
-        let mut faults = judge.faults(&plan.root);
-        // A plan already known to be bad is not inflicted on a live database.
-        if let Some(arguments) = arguments
-            && faults.is_empty()
-            && only_reads(query.sql, &plan.root)
-        {
-            let plan = measure(connection, query.sql, mode, arguments).await?;
-            faults = judge.faults(&plan.root);
-            pages = pages.max(Some(plan.root.pages()));
-        }
-        if !faults.is_empty() {
-            let faults: Vec<_> = faults.iter().map(ToString::to_string).collect();
-            return Ok(Err(format!("its {} plan {}", mode.name(), faults.join(", and "))));
-        }
-    }
-    Ok(Ok(pages))
-}
-
-fn only_reads(sql: &str, root: &Node) -> bool {
-    !sql.contains("advisory")
-        && !root.any(&|node| matches!(node.kind.as_str(), "ModifyTable" | "LockRows"))
+fn is_denial(error: &sqlx::Error) -> bool {
+    const INSUFFICIENT_PRIVILEGE: &str = "42501";
+    error.as_database_error().and_then(|e| e.code()).is_some_and(|c| c == INSUFFICIENT_PRIVILEGE)
 }
 
 async fn small_tables<'a>(
@@ -139,8 +114,11 @@ async fn small_tables<'a>(
     for on_table in indexes.chunk_by(|a, b| a.table_oid == b.table_oid) {
         let Index { table, quoted_table, .. } = on_table[0];
         let count = format!("SELECT count(*) < $1 FROM (SELECT FROM {quoted_table} LIMIT $1) few");
-        if sqlx::query_scalar(AssertSqlSafe(count)).bind(limit).fetch_one(&mut *connection).await? {
-            small.push(table.as_str());
+        let is_small = sqlx::query_scalar(AssertSqlSafe(count)).bind(limit);
+        match is_small.fetch_one(&mut *connection).await {
+            Ok(true) => small.push(table.as_str()),
+            Err(error) if !is_denial(&error) => return Err(error),
+            _ => {}
         }
     }
     Ok(small)
@@ -150,28 +128,4 @@ fn missing(query: &IndexedQuery) -> Box<Finding> {
     let reason = "its index is missing, or `onceward migrate` has yet to make it".to_owned();
     let finding = Finding::new(Kind::Plan, reason, creation(query.index));
     Box::new(Finding { index: Some(query.index.to_owned()), ..finding })
-}
-
-/// An index that differs from the migrations' is made again. Otherwise the statistics are suspect.
-fn remedy(index: &Index) -> String {
-    let keys: Vec<_> = index.keys.iter().map(|key| key.expression.as_str()).collect();
-    let keys = format!("({})", keys.join(", "));
-    match creation(&index.name) {
-        Some(create) if !create.replace(" DESC", "").contains(&keys) => {
-            format!("{} {create}", index.drop_statement())
-        }
-        _ => format!("ANALYZE {};", index.quoted_table),
-    }
-}
-
-/// The statement with which the migrations last made the index, changed not to block writes.
-fn creation(index: &str) -> Option<String> {
-    let texts = onceward_api::MIGRATIONS.files().filter_map(|file| file.contents_utf8());
-    let lines = texts.flat_map(str::lines).filter_map(|line| line.split("--").next());
-    let sql = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-    sql.rsplit(';').find_map(|statement| {
-        let (head, tail) = statement.trim().split_once(&format!(" {index} ON "))?;
-        let (create, _) = head.split_once(" INDEX")?;
-        Some(format!("{create} INDEX CONCURRENTLY {index} ON {tail};"))
-    })
 }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use onceward::{
-    doctor::{Kind, Report, plans::Verdict},
+    doctor::{self, Kind, Report, Thresholds, plans::Verdict},
     migrate,
     queries::{self, IndexedQuery},
 };
+use onceward_postgres::testing::Cluster;
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
 use crate::doctor::Patient;
 
@@ -63,6 +65,8 @@ async fn plans_made_while_the_tables_are_empty_are_sound_too() {
 async fn a_fresh_or_small_database_raises_no_alarm() {
     for mut patient in [empty().await, with_posts(1, 0).await, with_posts(300, 50).await] {
         patient.thresholds.unused_after = Duration::ZERO;
+        assert_all(&patient.examine().await, Verdict::SmallTable);
+        patient.run("VACUUM ANALYZE").await;
         assert_all(&patient.examine().await, Verdict::SmallTable);
     }
 }
@@ -172,4 +176,50 @@ async fn the_check_neither_writes_nor_waits_for_a_locked_row() {
     });
     let pages: Vec<_> = writing.map(|(_, check)| check.pages).collect();
     assert!(!pages.is_empty() && pages.iter().all(Option::is_none), "{report:#?}");
+}
+
+#[tokio::test]
+async fn a_standby_and_a_role_that_may_only_read_raise_no_alarm() {
+    let primary = Cluster::new().await;
+    migrate::apply(&primary.url().parse().unwrap()).await.unwrap();
+    let standby = primary.standby().await;
+    let thresholds = Thresholds { unused_after: Duration::MAX, small_table: 0 };
+    for (role, reading, writing) in [
+        ("NONE", Verdict::Sound, Verdict::Sound),
+        ("pg_read_all_data", Verdict::Sound, Verdict::NotPermitted),
+        ("pg_signal_backend", Verdict::NotPermitted, Verdict::NotPermitted),
+    ] {
+        let mut connection = PgConnection::connect(standby.url()).await.unwrap();
+        connection.execute(AssertSqlSafe(format!("SET ROLE {role}"))).await.unwrap();
+        let report = doctor::examine(connection, &queries::all(), thresholds).await.unwrap();
+        assert!(report.findings.is_empty(), "{:#?}", report.findings);
+        let verdict = |index| report.plans.iter().find(|c| c.index == index).unwrap().verdict;
+        assert_eq!([verdict("posts_by_time"), verdict("outbox_by_due_time")], [reading, writing]);
+    }
+}
+
+#[tokio::test]
+async fn an_ordinary_blog_with_nothing_scheduled_raises_no_alarm() {
+    let mut patient = with_posts(3000, 5).await;
+    patient.run("DELETE FROM onceward.posts WHERE published_at > now()").await;
+    patient.run("VACUUM ANALYZE").await;
+    let findings = patient.examine().await.findings;
+    assert!(findings.is_empty(), "{findings:#?}");
+}
+
+#[tokio::test]
+async fn a_custom_plan_that_takes_a_costly_way_round_is_found() {
+    let mut patient = with_posts(3000, 5).await;
+    // The planner believes that one author wrote everything, and is then proved wrong.
+    patient
+        .run(
+            "ALTER TABLE onceward.posts SET (autovacuum_enabled = off), ALTER author_id SET STATISTICS 100;
+             UPDATE onceward.posts SET author_id = 'prolific';
+             ANALYZE onceward.posts;
+             UPDATE onceward.posts SET author_id = 'another'
+             WHERE id <> (SELECT id FROM onceward.posts ORDER BY id DESC LIMIT 1)",
+        )
+        .await;
+    let fault = fault(&patient.examine().await, "posts_by_author");
+    assert!(fault.contains("its custom plan uses posts_by_time instead"), "{fault}");
 }
