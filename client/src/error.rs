@@ -37,8 +37,8 @@ impl Error {
     /// Whether the write may have taken effect, or yet may. Always false for a read.
     ///
     /// Once one attempt's fate is in doubt, only an outcome that the server recorded ends the
-    /// doubt: a later `UNAUTHENTICATED`, say, does not. `PAYMENT_ACTION_REQUIRED` counts as unknown,
-    /// since the payment is still open.
+    /// doubt: a later `UNAUTHENTICATED`, say, does not. `PAYMENT_ACTION_REQUIRED` counts as
+    /// unknown, since the payment is still open.
     ///
     /// If this is true, do not send the request under a new key. Send it under [the same
     /// key](Self::key), or [settle](crate::Client::settle_key) that. If it is false, this call

@@ -128,13 +128,13 @@ impl Client {
     }
 
     /// Like [`get_key`](Self::get_key), but an unknown key becomes void, so that no request will
-    /// ever run under it. Refused with `KEY_TOO_OLD` if the key may have been used and expired since
-    /// `first_sent_time`.
+    /// ever run under it. Refused with `KEY_TOO_OLD` if the key may have been used and expired
+    /// since `first_sent_time`.
     ///
     /// ```no_run
-    /// # use std::time::SystemTime;
+    /// # use std::{error::Error, time::SystemTime};
     /// # use onceward_client::{Client, v1::*};
-    /// # async fn example(client: Client, sent: SystemTime) -> Result<(), Box<dyn std::error::Error>> {
+    /// # async fn example(client: Client, sent: SystemTime) -> Result<(), Box<dyn Error>> {
     /// let key = client.settle_key("checkout-17", sent).await?;
     /// if let Some(response) = key.response {
     ///     let order: Order = response.to_msg()?;

@@ -4,12 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::{Request, Status, metadata::AsciiMetadataValue};
+use tonic::{Code, Request, Status, metadata::AsciiMetadataValue};
 use tower::retry::budget::{Budget, TpsBudget};
 
 use crate::{
     Client, Error, trace,
-    verdict::{self, Effect, Verdict},
+    verdict::{self, Effect, Verdict, foregone},
 };
 
 /// The server's limits. It may cut off a request beyond them, which looks like a fault to retry.
@@ -63,13 +63,16 @@ impl<'a> Attempts<'a> {
         let size = message.encoded_len();
         if size > MAX_REQUEST_BYTES {
             let why = format!("the request is {size} bytes, and the limit is 4 MiB");
-            return Err(self.error(Status::resource_exhausted(why)));
+            return Err(self.error(foregone(Code::ResourceExhausted, "REQUEST_TOO_LARGE", why)));
         }
         let mut request = Request::new(message);
         let metadata = request.metadata_mut();
         metadata.insert("authorization", self.client.authorization.clone());
         if let Some(key) = self.key {
-            let key = key_header(key).ok_or_else(|| self.error(verdict::invalid_key()))?;
+            let key = key_header(key).ok_or_else(|| {
+                let why = "an idempotency key must be 1 to 255 printable ASCII characters";
+                self.error(foregone(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID", why))
+            })?;
             metadata.insert("idempotency-key", key);
         }
         if self.failed > 0 {

@@ -71,13 +71,10 @@ pub(crate) fn error_info(status: &Status) -> Option<ErrorInfo> {
     status.get_details_error_info().filter(|info| info.domain == DOMAIN)
 }
 
-/// What the server would answer, for a key that cannot even be sent.
-pub(crate) fn invalid_key() -> Status {
-    Status::with_error_details(
-        Code::InvalidArgument,
-        "an idempotency key must be 1 to 255 printable ASCII characters",
-        ErrorDetails::with_error_info("IDEMPOTENCY_KEY_INVALID", DOMAIN, HashMap::new()),
-    )
+/// What the server would answer, for a request that is not even sent.
+pub(crate) fn foregone(code: Code, reason: &str, message: impl Into<String>) -> Status {
+    let details = ErrorDetails::with_error_info(reason, DOMAIN, HashMap::new());
+    Status::with_error_details(code, message, details)
 }
 
 /// tonic enforces `grpc-timeout` at both ends, and calls its passing CANCELLED.
