@@ -1,10 +1,26 @@
 //! `onceward export`
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
+
+use super::{remote::Remote, table};
+use crate::markdown::export;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  onceward export backup")]
+pub struct Args {
+    /// The folder to write to, which is made if need be
+    dir: PathBuf,
 
-pub async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+    /// Replace files that are there already and differ
+    #[arg(long)]
+    overwrite: bool,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let report = export::run(args.remote.client()?, &args.dir, args.overwrite).await?;
+    table::print(&report)?;
+    Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

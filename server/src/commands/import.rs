@@ -1,10 +1,43 @@
 //! `onceward import`
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::{remote::Remote, table};
+use crate::markdown::import::{self, Options};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  onceward import my-site --dry-run
+  onceward import content/posts --server https://blog.example:50051")]
+pub struct Args {
+    /// A folder of posts, or a whole Jekyll, Hugo or Zola site
+    dir: PathBuf,
 
-pub async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Replace posts that have the same slug but came from somewhere else
+    #[arg(long)]
+    overwrite: bool,
+
+    /// The name that tells this site's posts from another's [default: its folder's name]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    source: Option<String>,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { dir, dry_run, overwrite, source, remote } = args;
+    let options = Options { dry_run, overwrite, site_name: source };
+    let report = import::run(remote.client()?, &dir, options).await?;
+    table::print(format_args!("{}{report}", if dry_run { "Dry run: " } else { "" }))?;
+    match report.stopped_by {
+        Some(error) => Err(error.context("the import stopped early, and can be run again")),
+        None => Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    }
 }

@@ -1,0 +1,48 @@
+//! A post's authors, and their byline.
+
+use std::slice;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::front_matter::{FrontMatter, text};
+
+/// Where authors are looked for, in order. The tables are Zola's and Hugo's.
+const PLACES: [&str; 7] = [
+    "authors",
+    "author",
+    "taxonomies.authors",
+    "extra.authors",
+    "extra.author",
+    "params.authors",
+    "params.author",
+];
+
+/// The authors' names as written. One string is one name, since commas occur inside names.
+pub fn take(front: &mut FrontMatter) -> Result<Vec<String>> {
+    for place in PLACES {
+        let Some(value) = front.get(place)? else { continue };
+        let entries = value.as_array().map_or(slice::from_ref(value), Vec::as_slice);
+        let mut names =
+            entries.iter().map(|entry| name(place, entry)).collect::<Result<Vec<_>>>()?;
+        names.retain(|name| !name.is_empty());
+        // A table says more than a name, so it stays in `extra`.
+        if !place.contains('.') && !entries.iter().any(Value::is_object) {
+            front.remove(place);
+        }
+        if !names.is_empty() {
+            return Ok(names);
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn name(place: &str, entry: &Value) -> Result<String> {
+    let Value::Object(table) = entry else { return text(place, entry) };
+    let name = ["name", "display_name"].iter().find_map(|name| table.get(*name));
+    text(place, name.with_context(|| format!("`{place}` is a table: give it a `name`"))?)
+}
+
+pub fn byline(names: &[String]) -> String {
+    names.join(if names.iter().any(|name| name.contains(',')) { "; " } else { ", " })
+}

@@ -1,0 +1,103 @@
+//! `onceward import` and `onceward export`, run as a user runs them.
+
+mod exports;
+mod folders;
+mod runs;
+mod servers;
+mod sources;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use futures_util::TryStreamExt;
+use onceward_client::v1::*;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::harness::{Deployment, Output, Server, command, run};
+
+/// A server, and a folder in which commands run.
+struct Blog {
+    deployment: Deployment,
+    server: Server,
+    home: TempDir,
+}
+
+impl Blog {
+    async fn new() -> Self {
+        let deployment = Deployment::new().await;
+        let server = deployment.serve().await;
+        Self { deployment, server, home: tempfile::tempdir().unwrap() }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    /// Writes a post with this YAML front matter.
+    fn post(&self, name: &str, front: &str) {
+        self.write(name, format!("---\n{front}\n---\nBody\n"));
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = command();
+        command.current_dir(&self.home).args(arguments);
+        command.env("ONCEWARD_DATA_DIR", self.path("data"));
+        command.env("ONCEWARD_SERVER", &self.server.url);
+        command.env("ONCEWARD_TOKEN", &self.deployment.token);
+        command
+    }
+
+    async fn run(&self, arguments: &[&str]) -> Output {
+        run(&mut self.command(arguments)).await
+    }
+
+    /// Imports, checks the counts of created, updated, unchanged and failed and the exit code that
+    /// goes with them, and returns standard error.
+    async fn import(&self, arguments: &[&str], counts: [usize; 4]) -> String {
+        let output = self.run(&[&["import"], arguments].concat()).await;
+        let [created, updated, unchanged, failed] = counts;
+        let counts = format!(
+            "{created} created, {updated} updated, {unchanged} unchanged, {failed} failed\n"
+        );
+        assert_eq!(output.stdout.trim_start_matches("Dry run: "), counts, "{output:#?}");
+        assert_eq!(output.code, Some((failed > 0).into()), "{output:#?}");
+        output.stderr
+    }
+
+    async fn get(&self, slug: &str) -> Post {
+        let by = Some(get_post_request::By::Slug(slug.into()));
+        self.server.client().get_post(GetPostRequest { by, include_hidden: true }).await.unwrap()
+    }
+
+    /// The posts in one state, by slug.
+    async fn posts(&self, state: PostState) -> Vec<Post> {
+        let request = StreamPostsRequest {
+            filter: Some(PostFilter { state: state.into(), by: None }),
+            view: PostView::Full.into(),
+            ..Default::default()
+        };
+        let mut posts: Vec<_> =
+            self.server.client().stream_posts(request).try_collect().await.unwrap();
+        posts.sort_by(|a, b| a.slug.cmp(&b.slug));
+        posts
+    }
+
+    async fn slugs(&self, state: PostState) -> Vec<String> {
+        self.posts(state).await.into_iter().map(|post| post.slug).collect()
+    }
+}
+
+fn replace_in(path: &Path, from: &str, to: &str) {
+    let text = fs::read_to_string(path).unwrap();
+    assert!(text.contains(from), "{text}");
+    fs::write(path, text.replace(from, to)).unwrap();
+}
