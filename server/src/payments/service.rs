@@ -1,36 +1,49 @@
-//! PayOrder and RefundOrder.
-//!
-//! Handover: lib.rs declares this file as `crate::payment_service` for now. Do not declare it in
-//! payments/mod.rs, and reach your modules as `crate::payments::...`. Keep these signatures.
+//! Hands PayOrder and RefundOrder their claim and their provider.
 
 use onceward_api::v1::{Order, PayOrderRequest, RefundOrderRequest};
+use onceward_idempotency::Claim;
 use sqlx::PgPool;
 use tonic::{Request, Response, Status};
 
-use crate::rpc::errors::PAYMENTS_NOT_CONFIGURED;
+pub use crate::payments::settings::Settings;
+use crate::{
+    payments::{pay, refund, settings::Provider, stripe::Stripe},
+    rpc::errors::PAYMENTS_NOT_CONFIGURED,
+};
 
-#[derive(clap::Args)]
-#[group(skip)]
-#[command(next_help_heading = "Payments")]
-pub struct Settings {}
-
-pub struct Payments;
+pub struct Payments(Option<Provider>);
 
 impl Payments {
-    pub async fn start(_: Settings, _local: bool, _: PgPool) -> anyhow::Result<Self> {
-        Ok(Self)
+    /// `local` says whether `pool` leads to the local database.
+    pub async fn start(settings: Settings, local: bool, pool: PgPool) -> anyhow::Result<Self> {
+        settings.start(local, pool).await.map(Self)
     }
 
     /// Names the provider, so that only a replica set up for it resumes its payments.
     pub fn realm(&self) -> String {
-        String::new()
+        self.0.as_ref().map_or("", |provider| provider.realm).to_owned()
     }
 
-    pub async fn pay(&self, _: Request<PayOrderRequest>) -> Result<Response<Order>, Status> {
-        Err(PAYMENTS_NOT_CONFIGURED.because("no payment provider is set").into())
+    pub async fn pay(
+        &self,
+        mut request: Request<PayOrderRequest>,
+    ) -> Result<Response<Order>, Status> {
+        let claim = Claim::take(&mut request)?;
+        pay::run(self.stripe()?, claim, request.get_ref()).await.map(Response::new)
     }
 
-    pub async fn refund(&self, _: Request<RefundOrderRequest>) -> Result<Response<Order>, Status> {
-        Err(PAYMENTS_NOT_CONFIGURED.because("no payment provider is set").into())
+    pub async fn refund(
+        &self,
+        mut request: Request<RefundOrderRequest>,
+    ) -> Result<Response<Order>, Status> {
+        let claim = Claim::take(&mut request)?;
+        refund::run(self.stripe()?, claim, request.get_ref()).await.map(Response::new)
+    }
+
+    fn stripe(&self) -> Result<&Stripe, Status> {
+        let advice = "this server has no payment provider; start it with --stripe-key, or with \
+                      --sandbox-payments to try payments out";
+        let stripe = self.0.as_ref().map(|provider| &provider.stripe);
+        stripe.ok_or_else(|| PAYMENTS_NOT_CONFIGURED.because(advice).into())
     }
 }

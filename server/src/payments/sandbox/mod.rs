@@ -23,6 +23,9 @@ use sha2::{Digest, Sha256};
 use sqlx::PgPool;
 
 use self::answer::Answer;
+use crate::queries::IndexedQuery;
+
+pub const QUERIES: &[IndexedQuery] = &[once::KEEP];
 
 /// The sandbox's routes. Those under `/v1` need `api_key`; a challenge's page needs only its URL.
 pub fn router(pool: PgPool, api_key: &SecretString) -> Router {

@@ -11,6 +11,7 @@ use sqlx::{PgConnection, PgPool};
 use super::answer::Answer;
 use super::params::Params;
 use super::{intents, refunds};
+use crate::queries::IndexedQuery;
 
 /// Serves every POST of the API.
 pub async fn write(
@@ -84,27 +85,32 @@ async fn earlier_answer(
 }
 
 /// Stores one answer and forgets up to two that have lapsed, so that nothing has to sweep.
+pub const KEEP: IndexedQuery = IndexedQuery {
+    name: "keep a sandbox answer",
+    sql: "WITH lapsed AS (
+              DELETE FROM onceward_sandbox.answers WHERE key = ANY (ARRAY(
+                  SELECT key FROM onceward_sandbox.answers
+                  WHERE create_time < now() - interval '24 hours'
+                  ORDER BY create_time LIMIT 2 FOR UPDATE SKIP LOCKED))
+          )
+          INSERT INTO onceward_sandbox.answers (key, request_hash, status, body)
+          VALUES ($1, $2, $3, $4::json)",
+    index: "answers_by_age",
+    samples: &["SELECT 'key', ''::bytea, 200, '{}'"],
+};
+
 async fn keep(
     db: &mut PgConnection,
     key: &str,
     request_hash: &[u8],
     answer: &Answer,
 ) -> sqlx::Result<()> {
-    sqlx::query(
-        "WITH lapsed AS (
-             DELETE FROM onceward_sandbox.answers WHERE key = ANY (ARRAY(
-                 SELECT key FROM onceward_sandbox.answers
-                 WHERE create_time < now() - interval '24 hours'
-                 ORDER BY create_time LIMIT 2 FOR UPDATE SKIP LOCKED))
-         )
-         INSERT INTO onceward_sandbox.answers (key, request_hash, status, body)
-         VALUES ($1, $2, $3, $4::json)",
-    )
-    .bind(key)
-    .bind(request_hash)
-    .bind(answer.status.as_u16() as i16)
-    .bind(answer.body.to_string())
-    .execute(db)
-    .await?;
+    sqlx::query(KEEP.sql)
+        .bind(key)
+        .bind(request_hash)
+        .bind(answer.status.as_u16() as i16)
+        .bind(answer.body.to_string())
+        .execute(db)
+        .await?;
     Ok(())
 }

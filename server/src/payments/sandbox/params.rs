@@ -10,6 +10,7 @@ use super::answer::Answer;
 
 /// Sorted by name, so that their order does not make two requests differ.
 #[derive(Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Params(BTreeMap<String, String>);
 
 impl Params {

@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use http::{HeaderMap, HeaderValue, header};
+use onceward_api::v1::Money;
 use reqwest::{RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 use uuid::Uuid;
 
-pub use self::amount::Amount;
+use self::amount::in_stripe_units;
 pub use self::error::Error;
 use self::objects::Page;
 pub use self::objects::{Intent, IntentStatus, Refund, RefundStatus};
@@ -67,12 +68,12 @@ impl Stripe {
     pub async fn create_intent(
         &self,
         key: &str,
-        amount: &Amount,
+        amount: &Money,
         order_id: Uuid,
     ) -> Result<Intent, Error> {
         let form = [
-            ("amount", amount.in_stripe_units()?.to_string()),
-            ("currency", amount.currency.to_ascii_lowercase()),
+            ("amount", in_stripe_units(amount)?.to_string()),
+            ("currency", amount.currency_code.to_ascii_lowercase()),
             ("allowed_payment_method_types[]", "card".to_owned()),
             ("metadata[order_id]", order_id.to_string()),
         ];
@@ -108,13 +109,13 @@ impl Stripe {
         &self,
         key: &str,
         intent_id: &str,
-        amount: &Amount,
-        refund_id: Uuid,
+        amount: &Money,
+        refund_id: &str,
     ) -> Result<Refund, Error> {
         let form = [
             ("payment_intent", intent_id.to_owned()),
-            ("amount", amount.in_stripe_units()?.to_string()),
-            ("metadata[refund_id]", refund_id.to_string()),
+            ("amount", in_stripe_units(amount)?.to_string()),
+            ("metadata[refund_id]", refund_id.to_owned()),
         ];
         send(self.post(&["refunds"], key).form(&form)).await
     }
@@ -123,7 +124,7 @@ impl Stripe {
     pub async fn find_refund(
         &self,
         intent_id: &str,
-        refund_id: Uuid,
+        refund_id: &str,
     ) -> Result<Option<Refund>, Error> {
         let mut after = None;
         for _ in 0..MAX_REFUND_PAGES {

@@ -1,7 +1,6 @@
 //! The fields of Stripe's objects that payments and refunds read.
 
 use serde::Deserialize;
-use uuid::Uuid;
 
 /// A PaymentIntent. It has no `Debug`, which keeps its client secret out of logs.
 #[derive(Deserialize)]
@@ -10,12 +9,22 @@ pub struct Intent {
     pub status: IntentStatus,
     /// What Stripe.js needs to show a challenge.
     pub client_secret: Option<String>,
-    /// Why the last try to charge failed. Stripe clears it at the next change.
-    pub last_payment_error: Option<Problem>,
+    last_payment_error: Option<Problem>,
     next_action: Option<NextAction>,
 }
 
 impl Intent {
+    /// Stripe can cancel an intent that is processing only in rare cases, so that one is waited for.
+    pub fn can_be_cancelled(&self) -> bool {
+        matches!(self.status, IntentStatus::RequiresPaymentMethod | IntentStatus::RequiresAction)
+    }
+
+    /// Why the last try to charge failed, if it has and no other has begun.
+    pub fn failure(&self) -> Option<String> {
+        let is_back = self.status == IntentStatus::RequiresPaymentMethod;
+        self.last_payment_error.as_ref().filter(|_| is_back).map(Problem::cause)
+    }
+
     /// The page on which the customer can meet the challenge, if there is one.
     pub fn challenge_url(&self) -> Option<&str> {
         self.next_action.as_ref()?.redirect_to_url.as_ref()?.url.as_deref()
@@ -47,34 +56,43 @@ struct Redirect {
 
 /// An error object. Its message is left unread: that may quote a payment method or an API key.
 #[derive(Deserialize)]
-pub struct Problem {
+pub(super) struct Problem {
     #[serde(rename = "type")]
-    pub(super) kind: String,
-    pub(super) code: Option<String>,
+    pub kind: String,
+    pub code: Option<String>,
     decline_code: Option<String>,
 }
 
 impl Problem {
-    /// The most specific code there is, cut to a length that suits a gRPC trailer.
+    /// The most specific code there is.
     pub fn cause(&self) -> String {
-        let code = self.decline_code.as_ref().or(self.code.as_ref()).unwrap_or(&self.kind);
-        code.chars().filter(char::is_ascii_graphic).take(100).collect()
+        short(self.decline_code.as_ref().or(self.code.as_ref()).unwrap_or(&self.kind))
     }
+}
+
+/// Cuts a code to what suits a log line and a gRPC trailer.
+fn short(code: &str) -> String {
+    code.chars().filter(char::is_ascii_graphic).take(100).collect()
 }
 
 #[derive(Deserialize)]
 pub struct Refund {
     pub id: String,
     pub status: Option<RefundStatus>,
-    pub failure_reason: Option<String>,
+    failure_reason: Option<String>,
     metadata: Option<RefundMetadata>,
 }
 
 impl Refund {
+    /// Why it failed.
+    pub fn failure(&self) -> String {
+        short(self.failure_reason.as_deref().unwrap_or("unknown"))
+    }
+
     /// Whether this was created for the order's refund of that id.
-    pub(super) fn is(&self, refund_id: Uuid) -> bool {
+    pub(super) fn is(&self, refund_id: &str) -> bool {
         let ours = self.metadata.as_ref().and_then(|metadata| metadata.refund_id.as_deref());
-        ours == Some(&refund_id.to_string())
+        ours == Some(refund_id)
     }
 }
 

@@ -1,0 +1,172 @@
+//! Takes one payment through the provider, from wherever the last attempt left it.
+//!
+//! An intent is created unconfirmed, and is confirmed only once its id is checkpointed. So a payment
+//! has one intent that can charge, and every later attempt can read it, however old. The payment is
+//! given up only when that intent is seen cancelled: a worker that has lost its lease can still
+//! call the provider, and only the provider can make that call harmless.
+
+use std::{fmt::Display, time::Instant};
+
+use onceward_api::v1::Money;
+use onceward_idempotency::{Claim, Verdict};
+use tonic::Status;
+use uuid::Uuid;
+
+use super::{
+    stripe::{Error, Intent, IntentStatus, Stripe},
+    waiting::unsettled,
+};
+use crate::rpc::errors::{PAYMENT_ACTION_REQUIRED, Problem};
+
+// The decline codes that are ours rather than the provider's.
+const ORDER_EXPIRED: &str = "order_expired";
+const PROVIDER_ERROR: &str = "provider_error";
+const CANCELED: &str = "canceled";
+pub const BY_OPERATOR: &str = "resolved_by_operator";
+
+#[derive(prost::Message)]
+pub struct Progress {
+    #[prost(string, optional, tag = "1")]
+    intent_id: Option<String>,
+    /// Why the intent is being cancelled. The provider forgets that when it cancels.
+    #[prost(string, optional, tag = "2")]
+    cause: Option<String>,
+}
+
+pub enum Ending {
+    Charged {
+        intent_id: String,
+    },
+    /// Nothing was charged, and nothing will be.
+    GivenUp {
+        cause: String,
+    },
+}
+
+/// One attempt, under a claim that has been checkpointed.
+pub struct Charge<'a> {
+    pub stripe: &'a Stripe,
+    pub claim: &'a mut Claim,
+    pub order_id: Uuid,
+    pub amount: Money,
+    pub payment_method: &'a str,
+    /// When the order expires.
+    pub deadline: Instant,
+    pub progress: Progress,
+}
+
+impl Charge<'_> {
+    /// An error leaves the payment unfinished.
+    pub async fn settle(mut self) -> Result<Ending, Status> {
+        let Some(intent_id) = self.progress.intent_id.clone() else {
+            return self.create().await;
+        };
+        match (self.stripe.intent(&intent_id).await, self.claim.verdict()) {
+            (Ok(intent), _) => self.advance(intent).await,
+            // An operator's word counts only where the provider's cannot be had.
+            (Err(_), Some(Verdict::Happened)) => Ok(Ending::Charged { intent_id }),
+            (Err(_), Some(Verdict::DidNotHappen)) => Ok(given_up(BY_OPERATOR)),
+            (Err(error), None) => Err(self.unsettled(error)),
+        }
+    }
+
+    /// Until the checkpoint here nothing can charge, so giving up needs no word from the provider.
+    async fn create(&mut self) -> Result<Ending, Status> {
+        if let Some(cause) = self.reason_to_stop() {
+            return Ok(given_up(cause));
+        }
+        let key = self.claim.derive_key("create")?;
+        match self.stripe.create_intent(&key, &self.amount, self.order_id).await {
+            Ok(intent) => {
+                self.progress.intent_id = Some(intent.id.clone());
+                self.claim.checkpoint(&self.progress).await?;
+                self.advance(intent).await
+            }
+            Err(error) => self.cause_of(error).map(given_up),
+        }
+    }
+
+    async fn advance(&mut self, mut intent: Intent) -> Result<Ending, Status> {
+        let is_unconfirmed = intent.status == IntentStatus::RequiresPaymentMethod;
+        if is_unconfirmed && self.reason_to_cancel(&intent).is_none() {
+            let key = self.claim.derive_key("confirm")?;
+            match self.stripe.confirm_intent(&key, &intent.id, self.payment_method).await {
+                Ok(confirmed) => intent = confirmed,
+                Err(error) => self.progress.cause = Some(self.cause_of(error)?),
+            }
+        }
+        if intent.can_be_cancelled()
+            && let Some(cause) = self.reason_to_cancel(&intent)
+        {
+            self.progress.cause = Some(cause);
+            self.claim.checkpoint(&self.progress).await?;
+            // If this comes too late, the next attempt finds the intent paid.
+            let cancelled = self.stripe.cancel_intent(&intent.id).await;
+            intent = cancelled.map_err(|error| self.unsettled(error))?;
+        }
+        match intent.status {
+            IntentStatus::Succeeded => Ok(Ending::Charged { intent_id: intent.id }),
+            IntentStatus::Canceled => {
+                Ok(given_up(self.progress.cause.as_deref().unwrap_or(CANCELED)))
+            }
+            IntentStatus::RequiresAction => Err(self.suspend(challenge(&intent))),
+            _ => Err(self.unsettled("the provider is still processing it")),
+        }
+    }
+
+    fn reason_to_stop(&self) -> Option<&'static str> {
+        if self.claim.verdict() == Some(Verdict::DidNotHappen) {
+            return Some(BY_OPERATOR);
+        }
+        (Instant::now() >= self.deadline).then_some(ORDER_EXPIRED)
+    }
+
+    fn reason_to_cancel(&self, intent: &Intent) -> Option<String> {
+        let known = self.progress.cause.clone().or_else(|| intent.failure());
+        known.or_else(|| self.reason_to_stop().map(str::to_owned))
+    }
+
+    /// Why to give up after a failed call. If repeating it may help, the payment waits instead.
+    fn cause_of(&mut self, error: Error) -> Result<String, Status> {
+        match error {
+            Error::Refused(code) => Ok(code),
+            Error::Stuck => Ok(PROVIDER_ERROR.to_owned()),
+            Error::Unknown(_) => Err(self.unsettled(error)),
+        }
+    }
+
+    fn unsettled(&mut self, why: impl Display) -> Status {
+        let Some(id) = &self.progress.intent_id else {
+            let what = format!("the payment of order {}", self.order_id);
+            return self.suspend(unsettled(self.claim, what, why));
+        };
+        let what = format!("payment {id} of order {}", self.order_id);
+        self.suspend(unsettled(self.claim, what, why).with("payment_id", id))
+    }
+
+    /// Recovery looks again no later than the order's expiry, so that its stock is not kept longer.
+    fn suspend(&mut self, problem: Problem) -> Status {
+        let time_left = self.deadline.checked_duration_since(Instant::now());
+        let backoff = self.claim.backoff();
+        self.claim.suspend(time_left.map_or(backoff, |left| left.min(backoff)), problem)
+    }
+}
+
+fn given_up(cause: impl Into<String>) -> Ending {
+    Ending::GivenUp { cause: cause.into() }
+}
+
+/// The secret stays out of the message, which is stored and logged.
+fn challenge(intent: &Intent) -> Problem {
+    let id = &intent.id;
+    let problem = PAYMENT_ACTION_REQUIRED
+        .because(format!(
+            "payment {id} needs the customer to pass 3-D Secure; then retry with the same key"
+        ))
+        .with("payment_id", id)
+        .with("client_secret", intent.client_secret.as_deref().unwrap_or_default());
+    match intent.challenge_url() {
+        Some(url) => problem.with("challenge_url", url),
+        None => problem,
+    }
+}

@@ -1,0 +1,96 @@
+//! PayOrder: what a payment does to its order.
+//!
+//! PAYING belongs to the one claim that set it. Nothing else moves an order out of that state, so
+//! neither a second payment, a cancellation nor expiry can act while the charge is in doubt.
+
+use std::time::Instant;
+
+use onceward_api::v1::{Order, OrderState, PayOrderRequest};
+use onceward_idempotency::Claim;
+use tonic::Status;
+
+use super::{
+    charge::{Charge, Ending, Progress},
+    stripe::Stripe,
+    waiting::now,
+};
+use crate::{
+    orders::lifecycle::LockedOrder,
+    outbox::OrderEvent,
+    rpc::{errors::PAYMENT_DECLINED, field, time},
+};
+
+pub async fn run(
+    stripe: &Stripe,
+    mut claim: Claim,
+    request: &PayOrderRequest,
+) -> Result<Order, Status> {
+    let order_id = field::id("order_id", &request.order_id)?;
+    field::name("payment_method", &request.payment_method)?;
+
+    let mut order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
+    let expire_time = order.expire_time.and_then(time::decode).unwrap_or_default();
+    let time_left = (expire_time - now(&mut claim).await?).to_std().unwrap_or_default();
+    let deadline = Instant::now() + time_left;
+    let amount = order.total.clone().unwrap_or_default();
+
+    let progress = match claim.progress()? {
+        Some(progress) => progress,
+        None => {
+            if order.state() == OrderState::PendingPayment && time_left.is_zero() {
+                // Only for the refusal's words. The expiry worker is about to make it so.
+                order.set_state(OrderState::Expired);
+            }
+            order.require(&[OrderState::PendingPayment], "paid")?;
+            if amount.minor_units == 0 {
+                return paid(&mut claim, order, String::new()).await;
+            }
+            order.set_state(OrderState::Paying);
+            order.save(claim.transaction().await?, None).await?;
+            Progress::default()
+        }
+    };
+    claim.checkpoint(&progress).await?;
+
+    let payment_method = &request.payment_method;
+    let claim = &mut claim;
+    let charge = Charge { stripe, claim, order_id, amount, payment_method, deadline, progress };
+    let ending = charge.settle().await?;
+
+    let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
+    match ending {
+        Ending::Charged { intent_id } => paid(claim, order, intent_id).await,
+        Ending::GivenUp { cause } => declined(claim, order, &cause, deadline).await,
+    }
+}
+
+async fn paid(
+    claim: &mut Claim,
+    mut order: LockedOrder,
+    intent_id: String,
+) -> Result<Order, Status> {
+    order.payment_id = intent_id;
+    order.set_state(OrderState::Paid);
+    order.save(claim.transaction().await?, Some(OrderEvent::Paid)).await
+}
+
+/// Puts the order back. After a checkpoint, that commits together with the refusal.
+async fn declined(
+    claim: &mut Claim,
+    mut order: LockedOrder,
+    cause: &str,
+    deadline: Instant,
+) -> Result<Order, Status> {
+    let (state, event, sequel) = if Instant::now() < deadline {
+        (OrderState::PendingPayment, None, "the order can still be paid")
+    } else {
+        (OrderState::Expired, Some(OrderEvent::Expired), "the order has expired")
+    };
+    order.set_state(state);
+    order.save(claim.transaction().await?, event).await?;
+    let problem = PAYMENT_DECLINED
+        .because(format!("the payment failed ({cause}) and nothing was charged; {sequel}"))
+        .with("decline_code", cause)
+        .with("state", state.as_str_name());
+    Err(problem.into())
+}
