@@ -1,1 +1,17 @@
-//! Tests of payments.
+//! Payments and refunds, judged by the money that moves at the provider.
+
+pub mod provider;
+
+mod commits;
+mod till;
+
+mod challenges;
+mod crashes;
+mod operator;
+mod outages;
+mod pauses;
+mod paying;
+mod races;
+mod refunds;
+mod sandbox;
+mod settings;

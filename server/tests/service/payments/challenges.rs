@@ -1,0 +1,89 @@
+//! 3-D Secure.
+
+use onceward_api::v1::{Order, OrderState};
+use tonic::{Code, Status};
+
+use super::{
+    provider::{Call, Fault},
+    till::*,
+};
+use crate::harness::Refusal;
+
+/// Presses `complete` or `fail` on the page that an answer points to.
+pub async fn decide(answer: &Result<Order, Status>, outcome: &str) -> http::StatusCode {
+    let browser = reqwest::Client::builder().no_proxy().build().unwrap();
+    let form = browser.post(answer.fact("challenge_url")).form(&[("outcome", outcome)]);
+    form.send().await.unwrap().status()
+}
+
+#[tokio::test]
+async fn the_same_key_pays_once_the_challenge_is_met() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let asked = till.api.pay("pay", &id, CHALLENGED).await;
+    assert_eq!(asked.reason(), "PAYMENT_ACTION_REQUIRED");
+    assert_eq!(asked.status().code(), Code::FailedPrecondition);
+    let again = till.api.pay("pay", &id, CHALLENGED).await;
+    assert_eq!(again.fact("client_secret"), asked.fact("client_secret"));
+    assert_eq!(till.api.pay("another", &id, VISA).await.fact("state"), "ORDER_STATE_PAYING");
+
+    assert_eq!(decide(&asked, "complete").await, 200);
+    let order = till.api.pay("pay", &id, CHALLENGED).await.unwrap();
+    assert_eq!(order.payment_id, asked.fact("payment_id"));
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn a_met_challenge_pays_the_order_even_if_no_caller_returns() {
+    let till = Till::open(&QUICK_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    decide(&persist(async || till.api.pay("pay", &id, CHALLENGED).await).await, "complete").await;
+    till.api.until_finished("pay").await;
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn a_failed_challenge_is_a_decline() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    decide(&till.api.pay("pay", &id, CHALLENGED).await, "fail").await;
+    let declined = till.api.pay("pay", &id, CHALLENGED).await;
+    assert_eq!(declined.fact("decline_code"), "payment_intent_authentication_failure");
+    assert_eq!(till.provider.count(&id, Call::Confirm), 1);
+    assert_eq!(till.audit(&id).await, unpaid(OrderState::PendingPayment));
+}
+
+#[tokio::test]
+async fn an_abandoned_challenge_frees_the_stock_at_expiry_and_cannot_be_met_later() {
+    // The backoff is most of an hour here, so only the look at expiry can end the payment.
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let asked = till.api.pay("pay", &id, CHALLENGED).await;
+    till.expire_in(&id, 1000).await;
+    till.api.pay("pay", &id, CHALLENGED).await.unwrap_err();
+
+    till.api.until_finished("pay").await;
+    assert_eq!(decide(&asked, "complete").await, 400);
+    let declined = till.api.pay("pay", &id, CHALLENGED).await;
+    assert_eq!(declined.fact("decline_code"), "order_expired");
+    assert_eq!(declined.fact("state"), "ORDER_STATE_EXPIRED");
+    assert_eq!(till.audit(&id).await, unpaid(OrderState::Expired));
+}
+
+#[tokio::test]
+async fn a_challenge_met_while_expiry_is_cancelling_it_pays_the_order() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let asked = till.api.pay("pay", &id, CHALLENGED).await;
+    till.expire_in(&id, 0).await;
+    let gate = till.provider.hold(&id, Call::Cancel, Fault::HoldBefore);
+    let customer = async {
+        gate.reached().await;
+        assert_eq!(decide(&asked, "complete").await, 200);
+        gate.open();
+    };
+    let (answer, ()) =
+        tokio::join!(persist(async || till.api.pay("pay", &id, CHALLENGED).await), customer);
+    answer.unwrap();
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
