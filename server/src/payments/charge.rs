@@ -5,7 +5,7 @@
 //! given up only when that intent is seen cancelled: a worker that has lost its lease can still
 //! call the provider, and only the provider can make that call harmless.
 
-use std::{fmt::Display, time::Instant};
+use std::fmt::Display;
 
 use onceward_api::v1::Money;
 use onceward_idempotency::{Claim, Verdict};
@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{
     stripe::{Error, Intent, IntentStatus, Stripe},
-    waiting::unsettled,
+    waiting::{Deadline, unsettled},
 };
 use crate::rpc::errors::{PAYMENT_ACTION_REQUIRED, Problem};
 
@@ -50,8 +50,7 @@ pub struct Charge<'a> {
     pub order_id: Uuid,
     pub amount: Money,
     pub payment_method: &'a str,
-    /// When the order expires.
-    pub deadline: Instant,
+    pub deadline: Deadline,
     pub progress: Progress,
 }
 
@@ -118,7 +117,7 @@ impl Charge<'_> {
         if self.claim.verdict() == Some(Verdict::DidNotHappen) {
             return Some(BY_OPERATOR);
         }
-        (Instant::now() >= self.deadline).then_some(ORDER_EXPIRED)
+        self.deadline.has_passed().then_some(ORDER_EXPIRED)
     }
 
     fn reason_to_cancel(&self, intent: &Intent) -> Option<String> {
@@ -144,11 +143,8 @@ impl Charge<'_> {
         self.suspend(unsettled(self.claim, what, why).with("payment_id", id))
     }
 
-    /// Recovery looks again no later than the order's expiry, so that its stock is not kept longer.
     fn suspend(&mut self, problem: Problem) -> Status {
-        let time_left = self.deadline.checked_duration_since(Instant::now());
-        let backoff = self.claim.backoff();
-        self.claim.suspend(time_left.map_or(backoff, |left| left.min(backoff)), problem)
+        self.claim.suspend(self.deadline.cap(self.claim.backoff()), problem)
     }
 }
 

@@ -3,8 +3,6 @@
 //! PAYING belongs to the one claim that set it. Nothing else moves an order out of that state, so
 //! neither a second payment, a cancellation nor expiry can act while the charge is in doubt.
 
-use std::time::Instant;
-
 use onceward_api::v1::{Order, OrderState, PayOrderRequest};
 use onceward_idempotency::Claim;
 use tonic::Status;
@@ -12,12 +10,12 @@ use tonic::Status;
 use super::{
     charge::{Charge, Ending, Progress},
     stripe::Stripe,
-    waiting::now,
+    waiting::Deadline,
 };
 use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
-    rpc::{errors::PAYMENT_DECLINED, field, time},
+    rpc::{errors::PAYMENT_DECLINED, field},
 };
 
 pub async fn run(
@@ -29,15 +27,13 @@ pub async fn run(
     field::name("payment_method", &request.payment_method)?;
 
     let mut order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-    let expire_time = order.expire_time.and_then(time::decode).unwrap_or_default();
-    let time_left = (expire_time - now(&mut claim).await?).to_std().unwrap_or_default();
-    let deadline = Instant::now() + time_left;
+    let deadline = Deadline::of(&order, &mut claim).await?;
     let amount = order.total.clone().unwrap_or_default();
 
     let progress = match claim.progress()? {
         Some(progress) => progress,
         None => {
-            if order.state() == OrderState::PendingPayment && time_left.is_zero() {
+            if order.state() == OrderState::PendingPayment && deadline.has_passed() {
                 // Only for the refusal's words. The expiry worker is about to make it so.
                 order.set_state(OrderState::Expired);
             }
@@ -50,6 +46,7 @@ pub async fn run(
             Progress::default()
         }
     };
+    // On a resumed attempt this only lets go of the order and the connection.
     claim.checkpoint(&progress).await?;
 
     let payment_method = &request.payment_method;
@@ -79,12 +76,12 @@ async fn declined(
     claim: &mut Claim,
     mut order: LockedOrder,
     cause: &str,
-    deadline: Instant,
+    deadline: Deadline,
 ) -> Result<Order, Status> {
-    let (state, event, sequel) = if Instant::now() < deadline {
-        (OrderState::PendingPayment, None, "the order can still be paid")
-    } else {
+    let (state, event, sequel) = if deadline.has_passed() {
         (OrderState::Expired, Some(OrderEvent::Expired), "the order has expired")
+    } else {
+        (OrderState::PendingPayment, None, "the order can still be paid")
     };
     order.set_state(state);
     order.save(claim.transaction().await?, event).await?;

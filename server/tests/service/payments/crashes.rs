@@ -87,7 +87,8 @@ impl Case {
 
     async fn conclude(&self, api: &Api) {
         if self.is_lost() {
-            return assert_eq!(api.settle_now(&self.key).await.state(), KeyState::Void);
+            assert_eq!(api.settle_now(&self.key).await.state(), KeyState::Void);
+            return assert_eq!(self.send(api).await.reason(), "IDEMPOTENCY_KEY_VOID");
         }
         if !self.is_retried {
             api.until_finished(&self.key).await;
