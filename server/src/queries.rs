@@ -2,9 +2,9 @@
 
 pub use onceward_idempotency::support::IndexedQuery;
 
-use crate::{blog, orders, outbox};
+use crate::{blog, orders, outbox, payments::sandbox};
 
 pub fn all() -> Vec<IndexedQuery> {
     let layer = onceward_idempotency::support::queries();
-    [blog::QUERIES, orders::QUERIES, outbox::QUERIES, &layer].concat()
+    [blog::QUERIES, orders::QUERIES, outbox::QUERIES, sandbox::QUERIES, &layer].concat()
 }
