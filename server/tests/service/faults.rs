@@ -1,1 +1,0 @@
-//! A seeded run of many faults at once, judged by an independent checker.

@@ -1,0 +1,127 @@
+//! The processes of a fault run, and the ways to break them. Each fault heals before it returns.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use tokio::{
+    sync::{Mutex, oneshot},
+    time::{sleep, timeout},
+};
+
+use super::{callers, outside::Outside, pair::Pair, tally::Tally};
+use crate::harness::{Deployment, Direction, Proxy, Server};
+
+pub const SERVERS: usize = 3;
+
+/// How long a proxy waits for something to lose.
+const AMBUSH: Duration = Duration::from_secs(2);
+
+pub struct Rig {
+    pub nodes: Vec<Node>,
+    pub pair: Mutex<Pair>,
+    pub outside: Outside,
+    pub tokens: Vec<String>,
+    pub damage: Tally,
+}
+
+/// A server, with a proxy on either side of it.
+pub struct Node {
+    server: Mutex<Server>,
+    database_url: String,
+    pub front: Proxy,
+    pub back: Proxy,
+}
+
+/// What a proxy loses, cutting the connection as it does so.
+#[derive(Clone, Copy)]
+pub struct Loss {
+    pub name: &'static str,
+    direction: Direction,
+    marker: &'static [u8],
+}
+
+impl Loss {
+    pub const COMMIT: Self =
+        Self { name: "COMMITs lost", direction: Direction::ToServer, marker: b"COMMIT\0" };
+    pub const COMMIT_ANSWER: Self =
+        Self { name: "answers to COMMIT lost", direction: Direction::ToClient, ..Self::COMMIT };
+    /// Every short gRPC message is framed with these bytes.
+    pub const RESPONSE: Self =
+        Self { name: "responses lost", direction: Direction::ToClient, marker: b"\0\0\0" };
+}
+
+impl Rig {
+    pub async fn start(seed: u64) -> Self {
+        let damage = Tally::default();
+        let (pair, books) = tokio::join!(Pair::new(), Deployment::new());
+        let outside = Outside::start(books, seed, &damage).await;
+        let deployment = Deployment::on(pair.primary.url()).await;
+        let tokens = callers::add_clients(&deployment).await;
+        let mut nodes = Vec::new();
+        for _ in 0..SERVERS {
+            let back = Proxy::to(pair.address()).await;
+            let database_url = pair.url_through(&back);
+            let server = outside.serve(&database_url).await;
+            let front = Proxy::to(server.address).await;
+            nodes.push(Node { server: Mutex::new(server), database_url, front, back });
+        }
+        Self { nodes, pair: Mutex::new(pair), outside, tokens, damage }
+    }
+
+    pub async fn kill(&self, node: &Node, down: Duration) {
+        let mut server = node.server.lock().await;
+        server.kill().await;
+        sleep(down).await;
+        // A server does not start without its database.
+        let _database_is_up = self.pair.lock().await;
+        *server = self.outside.serve(&node.database_url).await;
+        node.front.retarget(server.address);
+    }
+
+    pub async fn pause(&self, node: &Node, length: Duration) {
+        let server = node.server.lock().await;
+        server.signal(Signal::SIGSTOP);
+        sleep(length).await;
+        server.signal(Signal::SIGCONT);
+    }
+
+    /// Loses up to `times` chunks, each on whichever connection carries it.
+    pub async fn lose(&self, proxy: &Proxy, loss: Loss, mut times: usize) {
+        let (damage, (spent, is_spent)) = (self.damage.clone(), oneshot::channel::<()>());
+        let mut spent = Some(spent);
+        proxy.filter(move |direction, chunk| {
+            let is_lost = times > 0
+                && direction == loss.direction
+                && chunk.windows(loss.marker.len()).any(|part| part == loss.marker);
+            if is_lost {
+                damage.count(loss.name);
+                times -= 1;
+                spent.take_if(|_| times == 0);
+            }
+            !is_lost
+        });
+        timeout(AMBUSH, is_spent).await.ok();
+        proxy.filter(|_, _| true);
+    }
+
+    pub async fn crash_database(&self) {
+        let pair = self.pair.lock().await;
+        pair.primary.crash().await;
+        pair.primary.start().await;
+    }
+
+    /// With a `lag`, the standby first goes missing, and the primary restarts and shows the commits
+    /// that it never got for that long.
+    pub async fn promote(&self, lag: Option<Duration>) {
+        let mut pair = self.pair.lock().await;
+        if let Some(lag) = lag {
+            pair.standby.stop().await;
+            pair.primary.crash().await;
+            pair.primary.start().await;
+            sleep(lag).await;
+        }
+        pair.fail_over().await;
+        self.nodes.iter().for_each(|node| node.back.retarget(pair.address()));
+        pair.replace_standby().await;
+    }
+}
