@@ -37,6 +37,8 @@ pub fn parse_url(text: &str) -> anyhow::Result<PgConnectOptions> {
     if has_authority && matches!(options.get_ssl_mode(), PgSslMode::Require) {
         options = options.ssl_mode(PgSslMode::VerifyCa);
     }
+    // PostgreSQL's default is exact already, and PgBouncer refuses a connection that sets this.
+    options = options.extra_float_digits(None);
     Ok(match options.get_application_name() {
         Some(_) => options,
         None => options.application_name("onceward"),
