@@ -124,6 +124,14 @@ pub fn traced<T>(digit: char, message: T) -> Request<T> {
     request
 }
 
+pub fn in_trace(digit: char) -> impl Fn(&Span) -> bool {
+    move |span| hex::encode(&span.trace_id) == trace_id(digit)
+}
+
+pub fn links_to(target: &Span) -> impl Fn(&Span) -> bool {
+    |span| span.links.iter().any(|link| link.span_id == target.span_id)
+}
+
 impl Inbox {
     fn keep_spans(&self, request: ExportTraceServiceRequest) {
         let scopes = request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);

@@ -1,6 +1,5 @@
 //! Metrics as Prometheus sees them.
 
-
 use super::scrape::Scraper;
 use crate::harness::*;
 

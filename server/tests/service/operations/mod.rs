@@ -7,6 +7,7 @@ mod lifecycle;
 mod logs;
 mod metrics;
 mod overload;
+mod payments;
 mod scrape;
 mod standby;
 mod tls;

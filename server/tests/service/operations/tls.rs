@@ -28,6 +28,23 @@ async fn the_listener_serves_only_clients_that_speak_tls_and_trust_it() {
 }
 
 #[tokio::test]
+async fn import_reaches_a_tls_listener_only_with_its_authority() {
+    let (deployment, certificate) = (Deployment::new().await, Certificate::new());
+    let server = serve(&deployment, &certificate).await;
+    let posts = tempfile::tempdir().unwrap();
+    std::fs::write(posts.path().join("hello.md"), "---\ntitle: Hello\n---\nPrivately.\n").unwrap();
+    let import = async |trusted: &Certificate| {
+        let to = ["--server", &server.url, "--token", &deployment.token];
+        let trust = ["--tls-ca", &trusted.path("authority")];
+        run(command().arg("import").arg(posts.path()).args(to).args(trust)).await
+    };
+    assert!(import(&Certificate::new()).await.failure().contains("certificate"));
+    assert_eq!(deployment.count("onceward.posts").await, 0);
+    import(&certificate).await.success();
+    assert_eq!(deployment.count("onceward.posts").await, 1);
+}
+
+#[tokio::test]
 async fn a_key_that_is_not_the_certificates_stops_start_up() {
     let (deployment, ours, other) =
         (Deployment::new().await, Certificate::new(), Certificate::new());

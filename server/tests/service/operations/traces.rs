@@ -9,20 +9,12 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use super::{
     LongStream,
     certificate::Certificate,
-    collector::{CALLER_SPAN, Collector, texts, trace_id, traced},
+    collector::{CALLER_SPAN, Collector, in_trace, links_to, texts, traced},
     until_health,
 };
 use crate::harness::*;
 
 const PROTOCOLS: [&str; 2] = ["grpc", "http/protobuf"];
-
-fn in_trace(digit: char) -> impl Fn(&Span) -> bool {
-    move |span| hex::encode(&span.trace_id) == trace_id(digit)
-}
-
-fn links_to(target: &Span) -> impl Fn(&Span) -> bool {
-    |span| span.links.iter().any(|link| link.span_id == target.span_id)
-}
 
 fn is_error(span: &Span) -> bool {
     span.status.as_ref().is_some_and(|status| status.code() == StatusCode::Error)
