@@ -14,6 +14,7 @@ use onceward_api::v1::Money;
 use reqwest::{RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use tracing::Instrument;
 use url::{Host, Url};
 use uuid::Uuid;
 
@@ -164,7 +165,19 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    let mut response = request.send().await?;
+    let (client, request) = request.build_split();
+    let request = request?;
+    let span = tracing::debug_span!(
+        "provider",
+        otel.name = request.method().as_str(),
+        otel.kind = "client",
+        http.request.method = request.method().as_str(),
+        server.address = request.url().host_str(),
+        url.path = request.url().path(),
+        http.response.status_code = tracing::field::Empty,
+    );
+    let mut response = client.execute(request).instrument(span.clone()).await?;
+    span.record("http.response.status_code", i64::from(response.status().as_u16()));
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_ANSWER_BYTES {
