@@ -86,9 +86,14 @@ const UNFINISHED: &str = "
     UNION ALL
     (SELECT format('event %s, after %s', id, last_error) FROM onceward.outbox LIMIT 10)";
 
+/// Spares the run the wait for unpaid orders' time to pass. Expiring them is still the servers' job.
+const RUN_OUT: &str = "
+    UPDATE onceward.orders SET expire_time = now() WHERE state <= 2 AND expire_time > now()";
+
 /// Waits for the servers to finish what is open. The checker names what they do not.
 pub async fn until_settled(database: &mut PgConnection) {
     let polling = async {
+        sqlx::raw_sql(RUN_OUT).execute(&mut *database).await.unwrap();
         while !rows::<(String,)>(database, UNFINISHED).await.is_empty() {
             sleep(Duration::from_millis(200)).await;
         }

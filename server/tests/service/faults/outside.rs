@@ -22,8 +22,7 @@ use crate::{
 };
 
 /// Short enough that faults outlast them, and that recovery is soon over.
-const TIMES: [&str; 4] =
-    ["--lease=500ms", "--order-expiry=5s", "--stripe-timeout=2s", "--delivery-timeout=2s"];
+const TIMES: [&str; 3] = ["--lease=500ms", "--stripe-timeout=2s", "--delivery-timeout=2s"];
 
 pub struct Outside {
     /// The provider's database, which no fault touches.
@@ -101,9 +100,10 @@ impl Outside {
     }
 
     /// Starts a server that pays and delivers here.
-    pub async fn serve(&self, database_url: &str) -> Server {
-        let flags = [TIMES, self.provider.flags(), self.receiver.flags()].concat();
-        Server::start(&flags, &[("DATABASE_URL", database_url)], "").await
+    pub async fn serve(&self, database_url: &str, order_expiry: &str) -> Server {
+        let flags = [&TIMES[..], &self.provider.flags(), &self.receiver.flags()].concat();
+        let variables = [("DATABASE_URL", database_url), ("ONCEWARD_ORDER_EXPIRY", order_expiry)];
+        Server::start(&flags, &variables, "").await
     }
 
     pub async fn fail_provider(&self, length: Duration) {

@@ -11,7 +11,10 @@ use tokio::{
 use super::{callers, outside::Outside, pair::Pair, tally::Tally};
 use crate::harness::{Deployment, Direction, Proxy, Server};
 
-pub const SERVERS: usize = 3;
+/// One for each server. Some orders expire while they are being paid, and some can be paid however
+/// slow the machine is.
+const ORDER_EXPIRIES: [&str; 3] = ["2s", "10s", "10m"];
+pub const SERVERS: usize = ORDER_EXPIRIES.len();
 
 /// How long a proxy waits for something to lose.
 const AMBUSH: Duration = Duration::from_secs(2);
@@ -28,6 +31,7 @@ pub struct Rig {
 pub struct Node {
     server: Mutex<Server>,
     database_url: String,
+    order_expiry: &'static str,
     pub front: Proxy,
     pub back: Proxy,
 }
@@ -58,12 +62,18 @@ impl Rig {
         let deployment = Deployment::on(pair.primary.url()).await;
         let tokens = callers::add_clients(&deployment).await;
         let mut nodes = Vec::new();
-        for _ in 0..SERVERS {
+        for order_expiry in ORDER_EXPIRIES {
             let back = Proxy::to(pair.address()).await;
             let database_url = pair.url_through(&back);
-            let server = outside.serve(&database_url).await;
+            let server = outside.serve(&database_url, order_expiry).await;
             let front = Proxy::to(server.address).await;
-            nodes.push(Node { server: Mutex::new(server), database_url, front, back });
+            nodes.push(Node {
+                server: Mutex::new(server),
+                database_url,
+                order_expiry,
+                front,
+                back,
+            });
         }
         Self { nodes, pair: Mutex::new(pair), outside, tokens, damage }
     }
@@ -74,7 +84,7 @@ impl Rig {
         sleep(down).await;
         // A server does not start without its database.
         let _database_is_up = self.pair.lock().await;
-        *server = self.outside.serve(&node.database_url).await;
+        *server = self.outside.serve(&node.database_url, node.order_expiry).await;
         node.front.retarget(server.address);
     }
 

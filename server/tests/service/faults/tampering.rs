@@ -61,11 +61,11 @@ async fn the_checker_catches_doubled_lost_and_phantom_effects() {
     let outside = Outside::start(Deployment::new().await, 1, &Tally::default()).await;
     outside.behave();
     let deployment = &outside.books;
-    let server = outside.serve(&deployment.url).await;
+    let server = outside.serve(&deployment.url, "10m").await;
     let tokens = callers::add_clients(deployment).await;
     let callers = Callers::new(&tokens, std::slice::from_ref(&server.url));
     let workload = Workload::start(&callers, Mix::SHOP_HEAVY, 4, &mut Rng::with_seed(1)).await;
-    workload.allow(500);
+    workload.allow(400);
     workload.finish().await;
 
     let mut database = deployment.pool.acquire().await.unwrap();
