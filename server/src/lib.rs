@@ -13,8 +13,6 @@ pub mod markdown;
 pub mod migrate;
 pub mod orders;
 pub mod outbox;
-#[path = "payments/service.rs"]
-pub mod payment_service;
 pub mod payments;
 pub mod queries;
 pub mod rpc;

@@ -1,10 +1,10 @@
 //! How a request ended, on the wire and in the database.
 
-use std::future::ready;
-
 use bytes::Bytes;
+use futures_util::stream;
 use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
-use http_body_util::{BodyExt, Full};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use prost::Message;
 use tonic::{
     Code, Status,
@@ -91,7 +91,9 @@ pub(crate) fn into_http(outcome: Outcome, replayed: bool) -> http::Response<Body
         Ok(Reply { message, mut headers, mut trailers }) => {
             headers.insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
             trailers.insert(Status::GRPC_STATUS, HeaderValue::from_static("0"));
-            let body = Full::new(frame::write(&message)).with_trailers(ready(Some(Ok(trailers))));
+            // A body of known size would get a content-length, at which proxies drop the trailers.
+            let frames = [Frame::data(frame::write(&message)), Frame::trailers(trailers)];
+            let body = StreamBody::new(stream::iter(frames.map(Ok::<_, Status>)));
             let mut response = http::Response::new(Body::new(body));
             *response.headers_mut() = headers;
             response

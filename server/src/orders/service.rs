@@ -6,7 +6,7 @@ use sqlx::PgPool;
 use tonic::{Request, Response, Result};
 
 use super::{CreateOrder, lifecycle, listing, products};
-use crate::{payment_service::Payments, rpc::field};
+use crate::{payments::Payments, rpc::field};
 
 pub struct Shop {
     pub pool: PgPool,

@@ -4,10 +4,13 @@
 //! the provider and hold no connection.
 
 mod charge;
-pub(crate) mod pay;
-pub(crate) mod refund;
+mod pay;
+mod refund;
 mod repay;
 pub mod sandbox;
-pub(crate) mod settings;
+mod service;
+mod settings;
 pub mod stripe;
 mod waiting;
+
+pub use self::{service::Payments, settings::Settings};

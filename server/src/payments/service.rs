@@ -5,11 +5,12 @@ use onceward_idempotency::Claim;
 use sqlx::PgPool;
 use tonic::{Request, Response, Status};
 
-pub use crate::payments::settings::Settings;
-use crate::{
-    payments::{pay, refund, settings::Provider, stripe::Stripe},
-    rpc::errors::PAYMENTS_NOT_CONFIGURED,
+use super::{
+    pay, refund,
+    settings::{Provider, Settings},
+    stripe::Stripe,
 };
+use crate::rpc::errors::PAYMENTS_NOT_CONFIGURED;
 
 pub struct Payments(Option<Provider>);
 

@@ -14,7 +14,7 @@ use crate::{
     database::{Database, Monitor, Readers},
     orders::{self, CreateOrder, Shop},
     outbox::{Bell, Courier},
-    payment_service::Payments,
+    payments::Payments,
     telemetry::Telemetry,
 };
 

@@ -5,9 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use clap::value_parser;
 
 use super::listener;
-use crate::{
-    commands::duration, database::DatabaseArgs, outbox, payment_service, telemetry::LogFormat,
-};
+use crate::{commands::duration, database::DatabaseArgs, outbox, payments, telemetry::LogFormat};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -63,7 +61,7 @@ pub struct Settings {
     pub max_standby_lag: Duration,
 
     #[command(flatten)]
-    pub payments: payment_service::Settings,
+    pub payments: payments::Settings,
 
     #[command(flatten)]
     pub outbox: outbox::Settings,

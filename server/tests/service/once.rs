@@ -43,6 +43,7 @@ async fn two_hundred_copies_over_two_servers_make_one_order_and_get_the_same_byt
         answers.iter_mut().filter_map(|answer| answer.headers.remove("idempotent-replayed"));
     assert_eq!(replays.count(), 199);
     assert_eq!(answers[0].status().code(), Code::Ok);
+    assert!(!answers[0].headers.contains_key("content-length"));
     assert!(answers.iter().all(|answer| *answer == answers[0]));
     assert_orders(&deployment, &first, 1).await;
 }

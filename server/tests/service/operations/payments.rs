@@ -1,10 +1,11 @@
 //! What telemetry shows of a payment.
 
 use onceward_api::v1::*;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use tokio::net::TcpListener;
 
 use super::{
-    collector::{Collector, in_trace, links_to, traced},
+    collector::{Collector, in_trace, links_to, texts, traced},
     scrape::Scraper,
 };
 use crate::harness::*;
@@ -22,7 +23,7 @@ async fn payment(api: &Api) -> PayOrderRequest {
 }
 
 #[tokio::test]
-async fn a_recovery_links_to_its_payment_and_neither_shows_the_card() {
+async fn a_trace_reaches_the_provider_and_a_recovery_links_to_it_and_neither_shows_the_card() {
     let (deployment, collector) = (Deployment::new().await, Collector::start(None));
     let server = collector.serve(&deployment, &["--sandbox-payments"]).await;
     let api = server.api();
@@ -31,10 +32,13 @@ async fn a_recovery_links_to_its_payment_and_neither_shows_the_card() {
 
     let call = collector.span("onceward.v1.OrderService/PayOrder", in_trace('1')).await;
     let handler = collector.child(&call, "handler").await;
+    let provider = collector.child(&handler, "POST").await;
+    assert_eq!(provider.kind(), SpanKind::Client);
+    assert_eq!(texts(&provider.attributes)["server.address"], "127.0.0.1");
 
     deployment.execute("UPDATE onceward_idempotency.leases SET due_time = now()").await;
     let recovery = collector.span("recovery", links_to(&handler)).await;
-    collector.child(&recovery, "handler").await;
+    collector.child(&collector.child(&recovery, "handler").await, "GET").await;
 
     let said = format!("{}{:?}", server.log(), collector.spans());
     assert!(!said.contains(CHALLENGED) && !said.contains(&challenge.fact("client_secret")));
