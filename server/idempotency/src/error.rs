@@ -14,12 +14,13 @@ pub(crate) const KEY_INVALID: Reason = Reason(Code::InvalidArgument, "IDEMPOTENC
 pub(crate) const KEY_REUSED: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_REUSED");
 pub(crate) const KEY_VOID: Reason = Reason(Code::FailedPrecondition, "IDEMPOTENCY_KEY_VOID");
 pub(crate) const KEY_TOO_OLD: Reason = Reason(Code::FailedPrecondition, "KEY_TOO_OLD");
-pub(crate) const MALFORMED: Reason = Reason(Code::InvalidArgument, "MALFORMED_REQUEST");
 pub(crate) const TOO_LARGE: Reason = Reason(Code::ResourceExhausted, "REQUEST_TOO_LARGE");
 pub(crate) const UNKNOWN_ENCODING: Reason = Reason(Code::Unimplemented, "UNKNOWN_ENCODING");
 const IN_PROGRESS: Reason = Reason(Code::Aborted, "REQUEST_IN_PROGRESS");
 /// A field of the request is not acceptable.
 pub const INVALID_FIELD: Reason = Reason(Code::InvalidArgument, "INVALID_FIELD");
+/// The request is not a gRPC message of its method's type.
+pub const MALFORMED: Reason = Reason(Code::InvalidArgument, "MALFORMED_REQUEST");
 /// The server has no such method.
 pub const UNKNOWN_METHOD: Reason = Reason(Code::Unimplemented, "UNKNOWN_METHOD");
 /// The database cannot be used just now.

@@ -26,8 +26,7 @@ pub struct Settings {
     #[arg(long, value_name = "KEY")]
     stripe_key: Option<SecretString>,
 
-    /// Where Stripe's API is [default: https://api.stripe.com]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", help = format!("Where Stripe's API is [default: {STRIPE_URL}]"))]
     stripe_url: Option<Url>,
 
     /// How long to wait for one answer from the provider

@@ -2,7 +2,9 @@
 
 pub use onceward_idempotency::{
     database_error,
-    support::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, Problem, Reason, UNKNOWN_METHOD},
+    support::{
+        DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, Problem, Reason, UNKNOWN_METHOD,
+    },
 };
 use tonic::Code;
 

@@ -19,7 +19,7 @@ use crate::{
     auth::{Caller, Verifier},
     database::Condition,
     rpc::{
-        errors::{DATABASE_UNAVAILABLE, REQUEST_TIMEOUT, Reason, UNKNOWN_METHOD},
+        errors::{DATABASE_UNAVAILABLE, MALFORMED, REQUEST_TIMEOUT, UNKNOWN_METHOD},
         methods::Method,
     },
     telemetry::Calls,
@@ -121,7 +121,7 @@ impl Pipeline {
 fn explain_decoding_errors(response: &Response<Body>) -> Result<(), Status> {
     match response.extensions().get::<Status>() {
         Some(status) if status.code() == Code::Internal && status.details().is_empty() => {
-            Err(Reason(Code::InvalidArgument, "MALFORMED_REQUEST").because(status.message()).into())
+            Err(MALFORMED.because(status.message()).into())
         }
         _ => Ok(()),
     }

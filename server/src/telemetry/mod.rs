@@ -84,7 +84,7 @@ impl Telemetry {
         prometheus::serve(address, self.registry.clone()).await
     }
 
-    /// Exports what is still buffered. A dead collector delays this by [`FLUSH_TIMEOUT`] at most.
+    /// Exports what is still buffered. A dead collector delays this by 3 seconds at most.
     pub async fn flush(self) {
         // Threads rather than blocking tasks, which the runtime would wait for.
         let (traces, metrics) = (self.traces, self.metrics);

@@ -9,6 +9,6 @@ pub use background::{Next, repeat};
 pub use problem::{Problem, Reason};
 pub use queue::{Lane, Queue};
 
-pub use crate::error::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, UNKNOWN_METHOD};
+pub use crate::error::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, UNKNOWN_METHOD};
 pub use crate::frame::{read_within as read_message, write as frame_message};
 pub use crate::indexed::{IndexedQuery, queries};
