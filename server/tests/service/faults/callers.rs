@@ -20,7 +20,6 @@ use super::{
 use crate::harness::{Api, Deployment, PATIENCE};
 
 const CLIENTS: usize = 3;
-const MAX_ATTEMPTS: u32 = 200;
 
 /// How a write is sent. Each call goes to a server chosen at random.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +42,16 @@ pub enum Manner {
 enum Ask {
     Write,
     SettleKey,
+}
+
+impl Ask {
+    fn max_attempts(self) -> u32 {
+        match self {
+            Self::Write => 200,
+            // A payment that waits for 3-D Secure keeps its key running until the order expires.
+            Self::SettleKey => 10,
+        }
+    }
 }
 
 pub struct Callers {
@@ -123,8 +132,11 @@ impl Callers {
     pub async fn history(&self) -> Vec<Arc<Operation>> {
         let history = self.history.lock().unwrap().clone();
         let open = history.iter().filter(|operation| operation.answer_count() == 0);
-        let settling = stream::iter(open).for_each_concurrent(32, |operation| {
-            self.insist(Ask::SettleKey, operation, Rng::with_seed(operation.key.number as u64))
+        let settling = stream::iter(open).for_each_concurrent(32, |operation| async {
+            let mut rng = Rng::with_seed(operation.key.number as u64);
+            while operation.answer_count() == 0 {
+                self.insist(Ask::SettleKey, operation, rng.fork()).await;
+            }
         });
         // The checker names whatever is left without an answer.
         timeout(PATIENCE, settling).await.ok();
@@ -141,7 +153,7 @@ impl Callers {
 
     async fn insist(&self, ask: Ask, operation: &Operation, mut rng: Rng) {
         let attempts = async {
-            for attempt in 0..MAX_ATTEMPTS {
+            for attempt in 0..ask.max_attempts() {
                 if self.call(ask, operation, &mut rng, attempt > 0).await {
                     return;
                 }
