@@ -11,7 +11,7 @@ use crate::{
     work::Work,
 };
 
-const POOL_SIZES: [u32; 4] = [2, 4, 8, 24];
+const POOL_SIZES: [u32; 5] = [2, 4, 8, 24, 64];
 const TRIAL: Duration = Duration::from_secs(1);
 
 pub async fn table(stage: &Stage, rows: &[(Work, usize)]) {
@@ -69,6 +69,19 @@ async fn compare(stage: &Stage, work: Work, callers: usize) -> Option<String> {
             "SQL baseline: {baseline} /s from pgbench with {clients} clients. Ratio {ratio:.2}."
         )
     })
+}
+
+pub async fn steady(stage: &Stage, work: Work, callers: usize) {
+    let onceward = stage.deployment.serve().await;
+    let textbook = Textbook::start(stage, POOL_SIZES[2]).await;
+    for _ in 0..stage.options.rounds {
+        for (side, url) in [("Onceward", &onceward.url), ("Textbook", &textbook.url)] {
+            println!("{side} starts");
+            let run = work.run(stage, url, callers, stage.options.run).await;
+            let rate = run.per_second;
+            println!("{side}: {rate:.0} /s, {} ms", latencies(&[run]));
+        }
+    }
 }
 
 /// The textbook server with the pool size that does this work fastest.

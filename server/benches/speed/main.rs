@@ -41,6 +41,12 @@ pub struct Options {
     /// How many posts to read among
     #[arg(long, default_value_t = 1_000_000)]
     posts: u32,
+    /// Does only this work, on each side in turn, to give a profiler a steady load
+    #[arg(long, value_name = "WORK")]
+    steady: Option<Work>,
+    /// How many callers do the steady work
+    #[arg(long, default_value_t = 64, requires = "steady")]
+    callers: usize,
     /// Serves the textbook baseline with a pool of this size, instead of measuring
     #[arg(long, hide = true)]
     textbook: Option<u32>,
@@ -79,6 +85,9 @@ async fn measure(options: Options) {
     let mut sections = all.to_vec();
     sections.retain(|section| options.sections.is_empty() || options.sections.contains(section));
     let stage = &Stage::new(options).await;
+    if let Some(work) = stage.options.steady {
+        return compare::steady(stage, work, stage.options.callers).await;
+    }
     for section in sections {
         match section {
             Section::Orders => compare::table(stage, &[(Orders, 64), (Orders, 256)]).await,
@@ -97,7 +106,6 @@ async fn measure(options: Options) {
             Section::Stream => stream::table(stage).await,
             Section::Reads => {
                 let rows = [(RandomPosts, 64), (FrontPage, 64), (RandomPosts, 1), (FrontPage, 1)];
-                stage.ensure_posts(stage.options.posts).await;
                 compare::table(stage, &rows).await;
             }
             Section::Sizes => sizes::table(stage).await,

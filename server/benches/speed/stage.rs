@@ -9,6 +9,11 @@ use crate::{Options, harness::Deployment};
 
 pub const PRODUCTS: u32 = 10_000;
 
+/// A database that has been running reuses its WAL files. In a new one, whichever side goes first
+/// would pay for making them.
+const WRITE_WAL: &str =
+    "SELECT pg_logical_emit_message(true, '', repeat('w', 1 << 20)) FROM generate_series(1, 512)";
+
 pub struct Stage {
     pub options: Options,
     pub deployment: Deployment,
@@ -18,13 +23,15 @@ pub struct Stage {
 
 impl Stage {
     pub async fn new(options: Options) -> Self {
-        let cluster = Cluster::new().await;
+        let cluster = Cluster::with_settings(&[("min_wal_size", "1GB")]).await;
         let deployment = Deployment::on(cluster.url()).await;
         let facts = "SELECT current_setting('server_version'), current_setting('fsync'),
             current_setting('synchronous_commit')";
         let (version, fsync, synchronous): (String, String, String) =
             sqlx::query_as(facts).fetch_one(&deployment.pool).await.unwrap();
         assert_eq!([&*fsync, &*synchronous], ["on", "on"]);
+        deployment.execute(WRITE_WAL).await;
+        deployment.execute("CHECKPOINT").await;
         let cores = std::thread::available_parallelism().unwrap();
         println!("PostgreSQL {version} with fsync and synchronous commit on; {cores} cores.");
         println!("Medians of {} runs of {:?}.", options.rounds, options.run);

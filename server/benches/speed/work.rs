@@ -13,7 +13,7 @@ use crate::{
 
 const REPLAYED_KEYS: u32 = 2000;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Work {
     Orders,
     HotOrders,
@@ -54,7 +54,9 @@ impl Work {
 
     async fn prepare(self, stage: &Stage, api: &Api) {
         match self {
-            Self::RandomPosts | Self::FrontPage => return,
+            Self::RandomPosts | Self::FrontPage => {
+                return stage.ensure_posts(stage.options.posts).await;
+            }
             Self::NewPosts => stage.clear_posts().await,
             Self::HotViews => {
                 stage.clear_posts().await;
