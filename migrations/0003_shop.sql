@@ -1,11 +1,11 @@
 CREATE TABLE onceward.products (
     price bigint NOT NULL CHECK (price >= 0),
-    available bigint NOT NULL DEFAULT 0 CHECK (available >= 0),
+    available bigint NOT NULL DEFAULT 0 CONSTRAINT never_oversold CHECK (available >= 0),
     reserved bigint NOT NULL DEFAULT 0 CHECK (reserved >= 0),
     sku text COLLATE "C" PRIMARY KEY,
     name text NOT NULL,
     currency text NOT NULL
-) WITH (fillfactor = 70); -- Room for stock updates to stay on their page and leave the index alone.
+) WITH (fillfactor = 40); -- Room for stock updates to stay on their page and leave the index alone.
 
 -- An order is one row. Its lines never change and are never searched, so they are part of it.
 CREATE TABLE onceward.orders (

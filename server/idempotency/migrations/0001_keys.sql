@@ -79,7 +79,8 @@ BEGIN
     UPDATE onceward_idempotency.keys AS k
     SET code = o.code, body = o.body, metadata = o.metadata,
         finish_time = CASE WHEN o.code IS NOT NULL THEN now() END
-    FROM unnest(callers, names, codes, bodies, metadatas) AS o (caller, key, code, body, metadata)
+    FROM (SELECT unnest(callers), unnest(names), unnest(codes), unnest(bodies), unnest(metadatas))
+        AS o (caller, key, code, body, metadata)
     WHERE k.ctid = (
         SELECT c.ctid FROM onceward_idempotency.keys AS c
         WHERE c.caller = o.caller AND c.key = o.key
@@ -89,37 +90,67 @@ BEGIN
 END
 $$;
 
+-- What a key holds. A key with no row has nothing but its ordinal.
+CREATE TYPE onceward_idempotency.finding AS (
+    ordinal bigint, is_stored boolean, is_ours boolean, method text, fingerprint bytea,
+    code smallint, body bytea, metadata bytea, free_lease uuid
+);
+
 CREATE FUNCTION onceward_idempotency.find(callers text[], names text[])
-RETURNS TABLE (
-    ordinal bigint, method text, fingerprint bytea, code smallint, body bytea, metadata bytea,
-    free_lease uuid
-)
+RETURNS SETOF onceward_idempotency.finding
 LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
 AS $$
 BEGIN
     RETURN QUERY
-    SELECT w.ordinal, k.method, k.fingerprint, k.code, k.body, k.metadata,
-        CASE WHEN k.code IS NULL THEN (
+    SELECT w.ordinal, k.key IS NOT NULL,
+        -- No claim commits in this state, so only its own transaction can see it.
+        k.code IS NULL AND k.finish_time IS NOT NULL,
+        k.method, k.fingerprint, k.code, k.body, k.metadata,
+        CASE WHEN k.code IS NULL AND k.finish_time IS NULL THEN (
             SELECT l.id FROM onceward_idempotency.leases AS l
             WHERE l.caller = w.caller AND l.key = w.key
                 AND (NOT l.held OR l.due_time <= clock_timestamp())
         ) END
-    FROM unnest(callers, names) WITH ORDINALITY AS w (caller, key, ordinal),
-    LATERAL (
+    FROM (SELECT unnest(callers), unnest(names), generate_subscripts(names, 1)::bigint)
+        AS w (caller, key, ordinal)
+    LEFT JOIN LATERAL (
         SELECT * FROM onceward_idempotency.keys AS c
         WHERE c.caller = w.caller AND c.key = w.key LIMIT 1
-    ) AS k;
+    ) AS k ON true;
 
     -- A commit that never reached the synchronous standby becomes visible after a restart. Locking
     -- a row writes WAL, so our own commit waits until the standby has everything that we read.
-    IF FOUND AND current_setting('synchronous_standby_names') <> '' THEN
+    IF current_setting('synchronous_standby_names') <> '' THEN
         PERFORM FROM unnest(callers, names) AS w (caller, key),
         LATERAL (
             SELECT FROM onceward_idempotency.keys AS c
             WHERE c.caller = w.caller AND c.key = w.key FOR KEY SHARE
         ) AS k
         LIMIT 1;
+    END IF;
+END
+$$;
+
+-- Claims the keys, and returns a finding for each claim that lost. The advisory lock only keeps
+-- the insert from waiting on another transaction's claim; the primary key decides. The losers are
+-- read in a statement of their own, whose snapshot has what committed during the insert.
+CREATE FUNCTION onceward_idempotency.claim(text[], text[], bytea[], text)
+RETURNS SETOF onceward_idempotency.finding
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    won bigint;
+BEGIN
+    INSERT INTO onceward_idempotency.keys (caller, key, fingerprint, method, finish_time)
+    SELECT caller, key, fingerprint, $4, now()
+    FROM (SELECT unnest($1), unnest($2), unnest($3)) AS claim (caller, key, fingerprint)
+    WHERE pg_try_advisory_xact_lock(hashtextextended(key, hashtextextended(caller, 0)))
+    ON CONFLICT DO NOTHING;
+    GET DIAGNOSTICS won = ROW_COUNT;
+    IF won < cardinality($2) THEN
+        RETURN QUERY SELECT * FROM onceward_idempotency.find($1, $2) WHERE NOT is_ours;
     END IF;
 END
 $$;

@@ -17,7 +17,7 @@ use crate::{
     layer::{Core, Handler},
     lease::{self, Lease},
     outcome::{self, Outcome, is_refusal, mark_final},
-    store,
+    store::{self, Claimed},
     write::{Attempt, Call, Write},
 };
 
@@ -88,13 +88,10 @@ async fn claim(
     write: &Write,
 ) -> sqlx::Result<Result<PgTransaction<'static>, Attempt>> {
     let claims = [(&write.call.key, Some(&write.fingerprint))];
-    match store::claim(&mut transaction, Some(write.call.method()), &claims).await {
-        Ok(won) if won[0] => Ok(Ok(transaction)),
-        Ok(_) => {
-            let stored = store::find_one(&mut *transaction, &write.call.key).await?;
-            transaction.commit().await?;
-            Ok(Err(stored.into()))
-        }
+    let claimed = store::claim(&mut transaction, Some(write.call.method()), &claims).await;
+    match claimed.map(|mut claimed| claimed.remove(0)) {
+        Ok(Claimed::Won) => Ok(Ok(transaction)),
+        Ok(Claimed::Lost(stored)) => transaction.commit().await.map(|()| Err(stored.into())),
         Err(error) if is_lock_timeout(&error) => Ok(Err(Attempt::Busy)),
         Err(error) => Err(error),
     }

@@ -17,6 +17,7 @@ use crate::{
     layer::{Core, IdempotencyLayer, Identify, WriteMethod},
     metrics::Metrics,
     migrate::migrate,
+    support::Shelf,
 };
 
 const STANDARD_SERVICES: [&str; 3] = [
@@ -198,9 +199,18 @@ impl Builder {
         migrate(&mut *pool.acquire().await?).await?;
 
         let (twins, tasks, stop) = Default::default();
-        let metrics = Metrics::new();
-        let core =
-            Arc::new(Core { pool, settings, identify, methods, twins, tasks, stop, metrics });
+        let (shelf, metrics) = (Shelf::new(pool.clone()), Metrics::new());
+        let core = Arc::new(Core {
+            pool,
+            shelf,
+            settings,
+            identify,
+            methods,
+            twins,
+            tasks,
+            stop,
+            metrics,
+        });
         core.tasks.spawn(expiry::run(core.clone()));
         Ok(IdempotencyLayer { core })
     }

@@ -1,6 +1,9 @@
 //! Deletes keys that finished longer ago than the retention.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use crate::{
     indexed::IndexedQuery,
@@ -9,8 +12,9 @@ use crate::{
 };
 
 const BATCH: i64 = 1000;
-/// Leaves most of the database's time to requests while a backlog goes.
-const BETWEEN_BATCHES: Duration = Duration::from_millis(25);
+/// While a backlog goes, expiry rests this many times as long as it works.
+const REST: u32 = 4;
+const USUAL_PAUSE: Duration = Duration::from_secs(10);
 
 pub(crate) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
     name: "delete expired keys",
@@ -38,7 +42,7 @@ pub(crate) async fn run(core: Arc<Core>) {
 }
 
 async fn pass(core: &Core) -> sqlx::Result<Next> {
-    let retention = core.settings.retention;
+    let (retention, start) = (core.settings.retention, Instant::now());
     let deleted: i64 = sqlx::query_scalar(DELETE_EXPIRED.sql)
         .bind(retention.as_secs_f64())
         .bind(BATCH)
@@ -46,6 +50,6 @@ async fn pass(core: &Core) -> sqlx::Result<Next> {
         .persistent(false)
         .fetch_one(&core.pool)
         .await?;
-    let usual = (retention / 4).clamp(BETWEEN_BATCHES, Duration::from_secs(10));
-    Ok(Next::After(if deleted == BATCH { BETWEEN_BATCHES } else { usual }))
+    let pause = if deleted == BATCH { start.elapsed() * REST } else { retention / 4 };
+    Ok(Next::After(pause.min(USUAL_PAUSE)))
 }

@@ -16,7 +16,7 @@ use crate::{
     error::database_error,
     layer::Core,
     outcome::{Reply, is_refusal, mark_final},
-    store,
+    store::{self, Claimed},
     support::{Lane, Queue},
     write::{Attempt, Write},
 };
@@ -84,21 +84,16 @@ async fn drain<H: BatchHandler>(
     handler: Arc<H>,
     mut lane: Lane<Member<H::Input>>,
 ) {
-    let mut kept = None;
     while lane.has_work() {
-        let connection = match kept.take() {
-            Some(connection) => Ok(connection),
-            None => core.acquire().await,
-        };
-        match connection {
+        match core.await_connection(core.shelf.take()).await {
             Ok(mut connection) => {
-                let committed = next_group(&core, &*handler, &mut connection, &lane).await;
-                // Keeping the connection saves the pool's pings, unless others are short of one.
-                kept = (committed && core.has_spare_connections()).then_some(connection);
+                if next_group(&core, &*handler, &mut connection, &lane).await {
+                    connection.put_back();
+                }
             }
             Err(error) => {
                 let status = database_error(error);
-                for member in lane.take(usize::MAX, |_| 0) {
+                for member in lane.take_all() {
                     member.seat.send(Attempt::Failed(status.clone())).ok();
                 }
             }
@@ -158,18 +153,11 @@ async fn run<H: BatchHandler>(
     };
     core.metrics.group(first.call.method(), writes.len());
     let claims: Vec<_> = writes.iter().map(|w| (&w.call.key, Some(&w.fingerprint))).collect();
-    let won = store::claim(&mut transaction, Some(first.call.method()), &claims).await?;
+    let claimed = store::claim(&mut transaction, Some(first.call.method()), &claims).await?;
 
-    let (mut winners, mut losers, mut admitted) = (Vec::new(), Vec::new(), Vec::new());
-    for ((&(key, _), input), &won) in claims.iter().zip(inputs).zip(&won) {
-        if won {
-            winners.push(key);
-            admitted.push(input);
-        } else {
-            losers.push(key);
-        }
-    }
-    let found = store::find(&mut *transaction, &losers).await?;
+    let won = writes.iter().zip(inputs).zip(&claimed).filter(|(_, c)| matches!(c, Claimed::Won));
+    let (winners, admitted): (Vec<_>, Vec<_>) =
+        won.map(|((write, input), _)| (&write.call.key, input)).unzip();
     let mut results = Vec::new();
     if !winners.is_empty() {
         let work = handler.run(&mut transaction, admitted);
@@ -199,6 +187,10 @@ async fn run<H: BatchHandler>(
         core.commit(transaction).await?;
     }
 
-    let (mut ran, mut found) = (ran.into_iter(), found.into_iter().map(Attempt::from));
-    Ok(won.into_iter().filter_map(|won| if won { ran.next() } else { found.next() }).collect())
+    let mut ran = ran.into_iter();
+    let attempt = |claimed| match claimed {
+        Claimed::Won => ran.next(),
+        Claimed::Lost(stored) => Some(stored.into()),
+    };
+    Ok(claimed.into_iter().filter_map(attempt).collect())
 }

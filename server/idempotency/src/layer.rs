@@ -11,7 +11,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use http::{Request, Response, request::Parts};
 use prost_reflect::MessageDescriptor;
-use sqlx::{PgPool, PgTransaction, Postgres, pool::PoolConnection};
+use sqlx::{PgPool, PgTransaction};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::{Status, body::Body};
 use tower::{Layer, Service, ServiceExt, util::BoxCloneSyncService};
@@ -23,7 +23,7 @@ use crate::{
     group::Group,
     metrics::{Fate, Metrics},
     outcome, recovery, store,
-    support::trace,
+    support::{Shelf, trace},
     twins::Twins,
     write,
 };
@@ -34,6 +34,7 @@ pub(crate) type Identify = Box<dyn Fn(&Parts) -> Result<String, Status> + Send +
 
 pub(crate) struct Core {
     pub pool: PgPool,
+    pub shelf: Shelf,
     pub settings: Settings,
     pub identify: Identify,
     /// By path. `None` is a read.
@@ -51,20 +52,17 @@ pub(crate) struct WriteMethod {
 }
 
 impl Core {
-    pub async fn acquire(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+    /// Measures a wait for a connection.
+    pub async fn await_connection<C>(&self, connection: impl Future<Output = C>) -> C {
         let start = Instant::now();
-        let connection = self.pool.acquire().await;
+        let connection = connection.await;
         self.metrics.pool_wait(start.elapsed());
         connection
     }
 
-    pub fn has_spare_connections(&self) -> bool {
-        self.pool.num_idle() > 0 || self.pool.size() < self.pool.options().get_max_connections()
-    }
-
     pub async fn begin(&self) -> sqlx::Result<PgTransaction<'static>> {
-        let statement = sqlx::SqlStr::from_static(store::BEGIN);
-        PgTransaction::begin(self.acquire().await?, Some(statement)).await
+        let connection = self.await_connection(self.pool.acquire()).await?;
+        PgTransaction::begin(connection, Some(sqlx::SqlStr::from_static(store::BEGIN))).await
     }
 
     /// Commits a handler's work.

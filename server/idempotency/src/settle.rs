@@ -11,7 +11,7 @@ use crate::{
     error::{KEY_TOO_OLD, database_error, is_lock_timeout},
     key::Key,
     layer::{Core, IdempotencyLayer},
-    store::{self, Stage, Stored},
+    store::{self, Claimed, Stage, Stored},
     write,
 };
 
@@ -52,7 +52,7 @@ impl IdempotencyLayer {
     /// What is committed under one of a caller's keys, if anything.
     pub async fn look_up(&self, caller: &str, key: &str) -> Result<Option<KeyState>, Status> {
         let key = Key::parse(caller.to_owned(), key.as_bytes())?;
-        let stored = store::find_one(&self.core.pool, &key).await.map_err(database_error)?;
+        let stored = store::find(&self.core.pool, &key).await.map_err(database_error)?;
         Ok(stored.map(KeyState::from))
     }
 
@@ -103,8 +103,9 @@ async fn try_settle(
     first_sent: SystemTime,
 ) -> sqlx::Result<Option<Result<KeyState, Status>>> {
     let mut transaction = core.begin().await?;
-    if !store::claim(&mut transaction, None, &[(key, None)]).await?[0] {
-        let stored = store::find_one(&mut *transaction, key).await?;
+    if let Claimed::Lost(stored) =
+        store::claim(&mut transaction, None, &[(key, None)]).await?.remove(0)
+    {
         transaction.commit().await?;
         return Ok(stored.map(|stored| Ok(stored.into())));
     }

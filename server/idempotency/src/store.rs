@@ -1,8 +1,6 @@
 //! The statements on `keys`. Each takes a set, so that one request and a group share them.
 
-use std::collections::HashSet;
-
-use sqlx::{PgConnection, PgExecutor, Row, postgres::PgRow};
+use sqlx::{PgConnection, PgPool, Row, postgres::PgRow};
 use tracing::Instrument;
 use uuid::Uuid;
 
@@ -39,67 +37,51 @@ pub(crate) enum Stage {
     Finished(Outcome),
 }
 
-/// Tries to claim each key, and says which claims won. No key may appear twice.
+/// How a claim went.
+#[derive(Clone)]
+pub(crate) enum Claimed {
+    Won,
+    /// With what is committed under the key, if anything is. That may be acted on once this
+    /// transaction has committed too.
+    Lost(Option<Stored>),
+}
+
+/// Tries to claim each key. No key may appear twice.
 ///
-/// A claim without a method and fingerprint makes its key void. The advisory lock only keeps the
-/// insert from waiting on another transaction's claim; the primary key decides.
+/// A claim without a method and fingerprint makes its key void.
 pub(crate) async fn claim(
     connection: &mut PgConnection,
     method: Option<&str>,
     claims: &[(&Key, Option<&Fingerprint>)],
-) -> sqlx::Result<Vec<bool>> {
+) -> sqlx::Result<Vec<Claimed>> {
     let (callers, names) = columns(claims.iter().map(|claim| claim.0));
     let fingerprints: Vec<_> = claims.iter().map(|c| c.1.map(Fingerprint::as_bytes)).collect();
-    let rows = sqlx::query(
-        "INSERT INTO onceward_idempotency.keys (caller, key, fingerprint, method, finish_time)
-         SELECT caller, key, fingerprint, $4, now()
-         FROM unnest($1::text[], $2::text[], $3::bytea[]) AS claim (caller, key, fingerprint)
-         WHERE pg_try_advisory_xact_lock(hashtextextended(key, hashtextextended(caller, 0)))
-         ON CONFLICT DO NOTHING
-         RETURNING caller, key",
-    )
-    .bind(&callers)
-    .bind(&names)
-    .bind(fingerprints)
-    .bind(method)
-    .fetch_all(connection)
-    .instrument(trace::database("claim keys"))
-    .await?;
-
-    if rows.len() == claims.len() {
-        return Ok(vec![true; claims.len()]);
-    }
-    let won: HashSet<(&str, &str)> = rows.iter().map(|row| (row.get(0), row.get(1))).collect();
-    Ok(callers.into_iter().zip(names).map(|key| won.contains(&key)).collect())
-}
-
-/// Reads what is committed under each key. It may be acted on once this transaction has committed.
-pub(crate) async fn find(
-    executor: impl PgExecutor<'_>,
-    keys: &[&Key],
-) -> sqlx::Result<Vec<Option<Stored>>> {
-    let mut found = vec![None; keys.len()];
-    if keys.is_empty() {
-        return Ok(found);
-    }
-    let (callers, names) = columns(keys.iter().copied());
-    let rows = sqlx::query("SELECT * FROM onceward_idempotency.find($1, $2)")
+    let losers = sqlx::query("SELECT * FROM onceward_idempotency.claim($1, $2, $3, $4)")
         .bind(callers)
         .bind(names)
-        .fetch_all(executor)
-        .instrument(trace::database("find keys"))
+        .bind(fingerprints)
+        .bind(method)
+        .fetch_all(connection)
+        .instrument(trace::database("claim keys"))
         .await?;
-    for row in rows {
-        found[row.try_get::<i64, _>("ordinal")? as usize - 1] = Some(stored(&row)?);
+    let mut claimed = vec![Claimed::Won; claims.len()];
+    for row in losers {
+        claimed[row.try_get::<i64, _>("ordinal")? as usize - 1] = Claimed::Lost(stored(&row)?);
     }
-    Ok(found)
+    Ok(claimed)
 }
 
-pub(crate) async fn find_one(
-    executor: impl PgExecutor<'_>,
-    key: &Key,
-) -> sqlx::Result<Option<Stored>> {
-    Ok(find(executor, &[key]).await?.pop().flatten())
+/// Reads what is committed under a key, with no transaction.
+pub(crate) async fn find(pool: &PgPool, key: &Key) -> sqlx::Result<Option<Stored>> {
+    // Reading to the end waits for the statement's commit, and so for a synchronous standby.
+    let mut found = sqlx::query("SELECT * FROM onceward_idempotency.find(ARRAY[$1], ARRAY[$2])")
+        .bind(&key.caller)
+        .bind(&key.name)
+        .try_map(|row| stored(&row))
+        .fetch_all(pool)
+        .instrument(trace::database("find a key"))
+        .await?;
+    Ok(found.pop().flatten())
 }
 
 /// Records the outcome of each claimed key. `None` marks a key as unfinished, so that it stays.
@@ -160,9 +142,12 @@ fn columns<'a>(keys: impl Iterator<Item = &'a Key>) -> (Vec<&'a str>, Vec<&'a st
     keys.map(|key| (key.caller.as_str(), key.name.as_str())).unzip()
 }
 
-fn stored(row: &PgRow) -> sqlx::Result<Stored> {
+fn stored(row: &PgRow) -> sqlx::Result<Option<Stored>> {
+    if !row.try_get::<bool, _>("is_stored")? {
+        return Ok(None);
+    }
     let Some(method) = row.try_get("method")? else {
-        return Ok(Stored::Void);
+        return Ok(Some(Stored::Void));
     };
     let stage = match row.try_get("code")? {
         None => row.try_get::<Option<_>, _>("free_lease")?.map_or(Stage::Running, Stage::Free),
@@ -172,5 +157,5 @@ fn stored(row: &PgRow) -> sqlx::Result<Stored> {
             Stage::Finished(outcome.map_err(sqlx::Error::Decode)?)
         }
     };
-    Ok(Stored::Used { method, fingerprint: row.try_get("fingerprint")?, stage })
+    Ok(Some(Stored::Used { method, fingerprint: row.try_get("fingerprint")?, stage }))
 }

@@ -84,7 +84,7 @@ pub(crate) async fn serve(
             return pursue(core, handler, method, Arc::new(write), patience).await;
         }
         Wait::Learned(stored) => Some(stored),
-        Wait::TimedOut => store::find_one(&core.pool, &key).await.map_err(database_error)?,
+        Wait::TimedOut => store::find(&core.pool, &key).await.map_err(database_error)?,
     };
     Ok(match stored.map(|stored| judge(stored, &fingerprint)) {
         Some(Ruling::Answer(answer)) => answer,
@@ -146,7 +146,7 @@ async fn try_once(
     read_first: bool,
 ) -> Result<Attempt, Status> {
     if read_first {
-        let stored = Box::pin(store::find_one(&core.pool, &write.call.key)).await;
+        let stored = Box::pin(store::find(&core.pool, &write.call.key)).await;
         if let Some(stored) = stored.map_err(database_error)? {
             return Ok(Attempt::Found(stored));
         }

@@ -98,7 +98,7 @@ impl Verifier {
 
     async fn serve(self: Arc<Self>, mut lane: Lane<Waiter>) {
         while lane.has_work() {
-            let waiters = lane.take(usize::MAX, |_| 0);
+            let waiters = lane.take_all();
             // A slower load would be too old to trust when it arrived.
             let loaded = timeout(TRUST_FOR - REFRESH_AFTER, self.load()).await;
             let loaded = loaded.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(database_error);

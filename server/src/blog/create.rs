@@ -89,11 +89,13 @@ async fn insert(
              extra, published, featured, ARRAY(SELECT jsonb_array_elements_text(tags)),
              coalesce(publish_time, CASE WHEN published THEN now() END),
              (published AND publish_time > now()) IS TRUE
-         FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[],
-             $7::text[], $8::text[], $9::bytea[], $10::boolean[], $11::boolean[], $12::jsonb[],
-             $13::timestamptz[])
-             AS post (id, slug, title, summary, content, author_id, byline, source,
-                 extra, published, featured, tags, publish_time)
+         FROM (
+             SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]),
+                 unnest($5::text[]), unnest($6::text[]), unnest($7::text[]), unnest($8::text[]),
+                 unnest($9::bytea[]), unnest($10::boolean[]), unnest($11::boolean[]),
+                 unnest($12::jsonb[]), unnest($13::timestamptz[])
+         ) AS post (id, slug, title, summary, content, author_id, byline, source,
+             extra, published, featured, tags, publish_time)
          ON CONFLICT (slug) DO NOTHING
          RETURNING id, create_time",
     )

@@ -1,17 +1,14 @@
 //! One page of posts, as one range of one index.
 
 use onceward_api::v1::{Post, PostFilter, PostState, PostView, post_filter};
-use onceward_idempotency::support::trace;
 use serde::{Deserialize, Serialize};
-use sqlx::PgPool;
 use tonic::Status;
-use tracing::Instrument;
 use uuid::Uuid;
 
 use super::row::{self, post_columns};
 use crate::{
     auth::{Caller, Scope},
-    database::Readers,
+    database::{Reader, Readers},
     queries::IndexedQuery,
     rpc::{field, paging, time},
 };
@@ -184,7 +181,7 @@ impl Listing {
 
     pub async fn fetch(self, readers: &Readers) -> sqlx::Result<Page> {
         let mut posts = match self.may_lag {
-            true => readers.tolerating_lag(|pool| self.query(pool)).await?,
+            true => readers.tolerating_lag(|reader| self.query(reader)).await?,
             false => self.query(&readers.primary).await?,
         };
         let more = paging::cut(&mut posts, self.size);
@@ -193,7 +190,7 @@ impl Listing {
         Ok(Page { posts, token, next: more.then_some(Self { after, ..self }) })
     }
 
-    async fn query(&self, pool: &PgPool) -> sqlx::Result<Vec<Post>> {
+    async fn query(&self, reader: &Reader) -> sqlx::Result<Vec<Post>> {
         let range = |listing: IndexedQuery| {
             sqlx::query(listing.sql)
                 .bind(self.filter.state)
@@ -209,8 +206,7 @@ impl Listing {
             By::Author(id) => range(BY_AUTHOR).bind(id),
             By::Tag(tag) => range(BY_TAG).bind(tag),
         };
-        let posts = query.try_map(|row| row::post(&row)).fetch_all(pool);
-        posts.instrument(trace::database(ALL.name)).await
+        reader.fetch(ALL.name, query.try_map(|row| row::post(&row))).await
     }
 }
 

@@ -3,18 +3,17 @@
 use std::{hash::Hash, sync::Arc};
 
 use onceward_api::v1::{GetPostRequest, Post, get_post_request::By};
-use onceward_idempotency::support::trace;
 use sqlx::{
-    Decode, Encode, PgPool, Postgres, Row, Type,
+    Decode, Encode, Postgres, Row, Type,
     postgres::{PgHasArrayType, PgRow},
 };
 use tonic::Status;
-use tracing::Instrument;
 use uuid::Uuid;
 
 use super::row::{self, post_columns};
 use crate::{
     auth::{Caller, Scope},
+    database::Reader,
     queries::IndexedQuery,
     rpc::{errors::NOT_FOUND, field, sharing::Lookups},
 };
@@ -56,8 +55,8 @@ pub struct Finder {
 }
 
 impl Finder {
-    pub fn new(pool: &PgPool) -> Self {
-        Self { by_id: lookups(pool, BY_ID, "id"), by_slug: lookups(pool, BY_SLUG, "slug") }
+    pub fn new(reader: &Reader) -> Self {
+        Self { by_id: lookups(reader, BY_ID, "id"), by_slug: lookups(reader, BY_SLUG, "slug") }
     }
 
     pub async fn get(&self, caller: &Caller, request: GetPostRequest) -> Result<Post, Status> {
@@ -77,7 +76,7 @@ impl Finder {
     }
 }
 
-fn lookups<K>(pool: &PgPool, by: IndexedQuery, key: &'static str) -> Arc<Lookups<K, Found>>
+fn lookups<K>(reader: &Reader, by: IndexedQuery, key: &'static str) -> Arc<Lookups<K, Found>>
 where
     K: for<'a> Encode<'a, Postgres>
         + for<'a> Decode<'a, Postgres>
@@ -85,14 +84,14 @@ where
         + PgHasArrayType,
     K: Clone + Eq + Hash + Send + Unpin + 'static,
 {
-    let pool = pool.clone();
+    let reader = reader.clone();
     let found = move |row: PgRow| {
         let found = Found { post: row::post(&row)?, is_visible: row.try_get("is_visible")? };
         Ok((row.try_get(key)?, found))
     };
     Lookups::new(move |keys: Vec<K>| {
-        let (pool, query) = (pool.clone(), sqlx::query(by.sql).bind(keys).try_map(found));
-        async move { query.fetch_all(&pool).instrument(trace::database(by.name)).await }
+        let (reader, query) = (reader.clone(), sqlx::query(by.sql).bind(keys).try_map(found));
+        async move { reader.fetch(by.name, query).await }
     })
 }
 

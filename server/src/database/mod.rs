@@ -1,16 +1,20 @@
 //! Connections to PostgreSQL: which database, with what settings, and whether it is well.
 
 mod monitor;
+mod reader;
 mod sockets;
 mod standby;
 mod target;
 mod url;
+mod writes;
 
 pub use self::{
     monitor::{Condition, Monitor},
+    reader::Reader,
     standby::Readers,
     target::{Database, DatabaseArgs},
     url::parse_url,
+    writes::Writes,
 };
 
 /// What each of the server's connections runs first.
@@ -18,7 +22,8 @@ pub use self::{
 /// Every query here is a probe or a range of one index, so one generic plan serves all arguments
 /// and saves planning. Such a plan is cached, perhaps while a table is still empty, so the planner
 /// may not choose anything that is only good for a small table. An acknowledged write must survive
-/// a crash whatever the database's default.
+/// a crash whatever the database's default. Where PostgreSQL has LZ4, it stores a long post several
+/// times faster than the default method.
 pub const SESSION: &str = "
     SET plan_cache_mode = force_generic_plan;
     SET enable_seqscan = off;
@@ -34,9 +39,14 @@ pub const SESSION: &str = "
     SET idle_in_transaction_session_timeout = '10s';
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'";
+    WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings
+    WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)";
 
 /// One value of each row, to bind as an array that `unnest` turns back into a column.
+///
+/// Call `unnest` in a select list. In `FROM` it first copies each array, which makes a lone write
+/// a tenth slower.
 pub fn column<'a, Row, Value>(rows: &'a [Row], value: impl FnMut(&'a Row) -> Value) -> Vec<Value> {
     rows.iter().map(value).collect()
 }

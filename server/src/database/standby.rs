@@ -12,21 +12,22 @@ use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::Monitor;
+use super::{Monitor, Reader};
 
 /// How long a read waits for the standby before it goes to the primary.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The pools that reads can use.
+/// The databases that reads can use.
 #[derive(Clone)]
 pub struct Readers {
-    pub primary: PgPool,
+    pub primary: Reader,
     standby: Option<Arc<Standby>>,
 }
 
 struct Standby {
     monitor: Arc<Monitor>,
     pool: PgPool,
+    reader: Reader,
     max_lag: Duration,
     /// A moment such that the standby has everything that was committed before it.
     complete_through: Mutex<Option<Instant>>,
@@ -40,18 +41,19 @@ impl Readers {
             let monitor = Monitor::of_standby(options);
             let pool = monitor.pool(primary.options().get_max_connections());
             let (complete_through, marks) = Default::default();
-            Arc::new(Standby { monitor, pool, max_lag, complete_through, marks })
+            let reader = Reader::new(pool.clone());
+            Arc::new(Standby { monitor, pool, reader, max_lag, complete_through, marks })
         });
-        Self { primary, standby }
+        Self { primary: Reader::new(primary), standby }
     }
 
     /// Runs `read` on the standby if it is up and close behind, and otherwise on the primary.
     pub async fn tolerating_lag<'a, T, F: Future<Output = sqlx::Result<T>>>(
         &'a self,
-        read: impl Fn(&'a PgPool) -> F,
+        read: impl Fn(&'a Reader) -> F,
     ) -> sqlx::Result<T> {
         if let Some(standby) = self.standby.as_deref().filter(|standby| standby.is_usable()) {
-            match timeout(PATIENCE, read(&standby.pool)).await {
+            match timeout(PATIENCE, read(&standby.reader)).await {
                 Ok(Ok(result)) => return Ok(result),
                 _ => standby.set_complete_through(None),
             }

@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, time::Duration};
 use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderLine, OrderState};
 use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
 use prost::Message;
-use sqlx::{PgConnection, types::Json};
+use sqlx::{Executor, PgConnection, types::Json};
 use tonic::Status;
-use tracing::Instrument;
 use uuid::Uuid;
 
-use super::{row, stock::Stock};
+use super::{
+    row,
+    stock::{self, Stock},
+};
 use crate::{
-    database::column,
+    database::{Writes, column},
     outbox::{Events, OrderEvent},
     rpc::{
         errors::{AMOUNT_TOO_LARGE, MIXED_CURRENCIES, TOTAL_CHANGED},
@@ -23,6 +25,15 @@ use crate::{
 
 const MAX_LINES: usize = 250;
 const MAX_METADATA_BYTES: usize = 64 * KIB;
+/// A smaller group holds its locks so briefly that a savepoint would cost more than it saves.
+const LARGE_GROUP: usize = 48;
+
+const INSERT: &str = "
+    INSERT INTO onceward.orders
+        (id, customer_id, email, metadata, lines, currency, total, create_time, expire_time, size)
+    SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::jsonb[]),
+        unnest($5::jsonb[]), unnest($6::text[]), unnest($7::bigint[]), unnest($8::timestamptz[]),
+        unnest($9::timestamptz[]), unnest($10::integer[])";
 
 #[derive(Clone, Copy)]
 pub struct CreateOrder {
@@ -60,27 +71,49 @@ impl BatchHandler for CreateOrder {
         transaction: &mut PgConnection,
         baskets: Vec<Basket>,
     ) -> BatchResult<Order> {
-        let skus = baskets.iter().flat_map(|basket| &basket.request.lines).map(|line| &*line.sku);
-        let mut stock = Stock::lock(transaction, skus.collect::<Vec<_>>()).await?;
-
-        let mut events = Events::default();
-        let mut results = Vec::with_capacity(baskets.len());
-        for Basket { request, traceparent } in baskets {
-            let result = self.place(request, &mut stock);
-            if let Ok(order) = &result {
-                events.order(OrderEvent::Created, order, traceparent);
+        let lines = baskets.iter().flat_map(|basket| &basket.request.lines);
+        let skus: Vec<_> = lines.map(|line| &*line.sku).collect();
+        // Two large groups nearly always share a product, and would take turns if each began by
+        // locking. So a large one first tries without, and holds its locks only from its last write.
+        if baskets.len() >= LARGE_GROUP {
+            transaction.execute("SAVEPOINT unlocked").await?;
+            let stock = Stock::peek(transaction, &skus).await?;
+            match self.place_all(transaction, &baskets, stock).await {
+                Err(error) if stock::is_gone(&error) => {}
+                placed => return placed,
             }
-            results.push(result);
+            transaction.execute("ROLLBACK TO unlocked").await?;
         }
-
-        stock.save(transaction).await?;
-        insert(transaction, results.iter().flatten().collect()).await?;
-        events.enqueue(transaction).await?;
-        Ok(results)
+        let stock = Stock::lock(transaction, &skus).await?;
+        self.place_all(transaction, &baskets, stock).await
     }
 }
 
 impl CreateOrder {
+    async fn place_all(
+        &self,
+        transaction: &mut PgConnection,
+        baskets: &[Basket],
+        mut stock: Stock,
+    ) -> BatchResult<Order> {
+        let mut events = Events::default();
+        let mut results = Vec::with_capacity(baskets.len());
+        for Basket { request, traceparent } in baskets {
+            let result = self.place(request.clone(), &mut stock);
+            if let Ok(order) = &result {
+                events.order(OrderEvent::Created, order, traceparent.clone());
+            }
+            results.push(result);
+        }
+
+        let mut writes = Writes::default();
+        stock.save(&mut writes);
+        insert(&mut writes, results.iter().flatten().collect());
+        events.save(&mut writes);
+        writes.run(transaction, "place orders").await?;
+        Ok(results)
+    }
+
     /// Prices an order and reserves its stock, or refuses it and leaves the stock alone.
     fn place(&self, request: CreateOrderRequest, stock: &mut Stock) -> Result<Order, Status> {
         let CreateOrderRequest { customer_id, mut lines, email, metadata, expected_total } =
@@ -159,29 +192,21 @@ fn check_metadata(metadata: &BTreeMap<String, String>) -> Result<(), Status> {
     texts().try_for_each(|text| field::text("metadata", text, MAX_METADATA_BYTES))
 }
 
-async fn insert(connection: &mut PgConnection, orders: Vec<&Order>) -> sqlx::Result<()> {
+fn insert(writes: &mut Writes, orders: Vec<&Order>) {
     if orders.is_empty() {
-        return Ok(());
+        return;
     }
     let time = |time: Option<_>| -> Option<Time> { time.and_then(time::decode) };
-    sqlx::query(
-        "INSERT INTO onceward.orders (id, customer_id, email, metadata, lines, currency, total,
-             create_time, expire_time, size)
-         SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::jsonb[], $5::jsonb[],
-             $6::text[], $7::bigint[], $8::timestamptz[], $9::timestamptz[], $10::integer[])",
-    )
-    .bind(column(&orders, |order| order.id.parse::<Uuid>().ok()))
-    .bind(column(&orders, |order| &order.customer_id))
-    .bind(column(&orders, |order| &order.email))
-    .bind(column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))))
-    .bind(column(&orders, |order| row::lines(order)))
-    .bind(column(&orders, |order| row::currency(&order.total)))
-    .bind(column(&orders, |order| row::minor_units(&order.total)))
-    .bind(column(&orders, |order| time(order.create_time)))
-    .bind(column(&orders, |order| time(order.expire_time)))
-    .bind(column(&orders, |order| order.encoded_len() as i32))
-    .execute(connection)
-    .instrument(trace::database("insert orders"))
-    .await?;
-    Ok(())
+    writes
+        .add(INSERT)
+        .bind(column(&orders, |order| order.id.parse::<Uuid>().ok()))
+        .bind(column(&orders, |order| &order.customer_id))
+        .bind(column(&orders, |order| &order.email))
+        .bind(column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))))
+        .bind(column(&orders, |order| row::lines(order)))
+        .bind(column(&orders, |order| row::currency(&order.total)))
+        .bind(column(&orders, |order| row::minor_units(&order.total)))
+        .bind(column(&orders, |order| time(order.create_time)))
+        .bind(column(&orders, |order| time(order.expire_time)))
+        .bind(column(&orders, |order| order.encoded_len() as i32));
 }

@@ -17,7 +17,7 @@ use super::{
     stock::Stock,
 };
 use crate::{
-    database::column,
+    database::{Writes, column},
     outbox::{Events, OrderEvent},
     queries::IndexedQuery,
     rpc::errors::{NOT_FOUND, WRONG_ORDER_STATE},
@@ -38,8 +38,10 @@ pub const SAVE: IndexedQuery = IndexedQuery {
     name: "save orders",
     sql: "UPDATE onceward.orders AS o
           SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
-          FROM unnest($1::uuid[], $2::smallint[], $3::bigint[], $4::text[], $5::jsonb[])
-              AS s (id, state, version, payment_id, refunds)
+          FROM (
+              SELECT unnest($1::uuid[]), unnest($2::smallint[]), unnest($3::bigint[]),
+                  unnest($4::text[]), unnest($5::jsonb[])
+          ) AS s (id, state, version, payment_id, refunds)
           WHERE o.ctid = (SELECT ctid FROM onceward.orders WHERE id = s.id)",
     index: "orders_pkey",
     samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[6], ARRAY[2], ARRAY[''], ARRAY['[]']"],
@@ -126,29 +128,29 @@ pub(super) async fn save_all(
             events.order(event, order, trace::current());
         }
     }
-    sqlx::query(SAVE.sql)
+    let mut writes = Writes::default();
+    writes
+        .add(SAVE.sql)
         .bind(column(orders, |order| order.id.parse::<Uuid>().ok()))
         .bind(column(orders, |order| order.state as i16))
         .bind(column(orders, |order| order.version))
         .bind(column(orders, |order| &order.payment_id))
-        .bind(column(orders, |order| row::refunds(order)))
-        .execute(&mut *connection)
-        .instrument(trace::database(SAVE.name))
-        .await?;
-    end_reservations(connection, orders).await?;
-    events.enqueue(connection).await
+        .bind(column(orders, |order| row::refunds(order)));
+    end_reservations(connection, orders).await?.save(&mut writes);
+    events.save(&mut writes);
+    writes.run(connection, SAVE.name).await
 }
 
 async fn end_reservations(
     connection: &mut PgConnection,
     orders: &[LockedOrder],
-) -> sqlx::Result<()> {
+) -> sqlx::Result<Stock> {
     let ended: Vec<_> = orders.iter().filter(|o| o.held_stock && !holds_stock(o.state())).collect();
     if ended.is_empty() {
-        return Ok(());
+        return Ok(Stock::default());
     }
     let skus: Vec<_> = ended.iter().flat_map(|order| &order.lines).map(|line| &*line.sku).collect();
-    let mut stock = Stock::lock(connection, skus).await?;
+    let mut stock = Stock::lock(connection, &skus).await?;
     for order in ended {
         for line in &order.lines {
             let quantity = i64::from(line.quantity);
@@ -156,7 +158,7 @@ async fn end_reservations(
             stock.add(&line.sku, returned, -quantity);
         }
     }
-    stock.save(connection).await
+    Ok(stock)
 }
 
 fn holds_stock(state: OrderState) -> bool {

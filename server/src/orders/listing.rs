@@ -3,11 +3,9 @@
 use onceward_api::v1::{
     ListOrdersRequest, ListOrdersResponse, Order, OrderState, list_orders_request::By,
 };
-use onceward_idempotency::{database_error, support::trace};
+use onceward_idempotency::database_error;
 use serde::Serialize;
-use sqlx::PgPool;
 use tonic::Status;
-use tracing::Instrument;
 use uuid::Uuid;
 
 use super::{
@@ -15,6 +13,7 @@ use super::{
     row::{self, order_columns},
 };
 use crate::{
+    database::Reader,
     queries::IndexedQuery,
     rpc::{field, paging},
 };
@@ -76,13 +75,15 @@ enum Filter {
     State(i16),
 }
 
-pub async fn get(pool: &PgPool, id: Uuid) -> Result<Order, Status> {
+pub async fn get(reader: &Reader, id: Uuid) -> Result<Order, Status> {
     let query = sqlx::query(GET.sql).bind(id).try_map(row::order);
-    let order = query.fetch_optional(pool).instrument(trace::database(GET.name)).await;
-    order.map_err(database_error)?.ok_or_else(unknown)
+    reader.fetch(GET.name, query).await.map_err(database_error)?.pop().ok_or_else(unknown)
 }
 
-pub async fn list(pool: &PgPool, request: ListOrdersRequest) -> Result<ListOrdersResponse, Status> {
+pub async fn list(
+    reader: &Reader,
+    request: ListOrdersRequest,
+) -> Result<ListOrdersResponse, Status> {
     let filter = match request.by {
         None => Filter::AllOrders,
         Some(By::CustomerId(id)) => {
@@ -105,8 +106,8 @@ pub async fn list(pool: &PgPool, request: ListOrdersRequest) -> Result<ListOrder
         Filter::Customer(id) => page(BY_CUSTOMER).bind(id),
         Filter::State(state) => page(BY_STATE).bind(state),
     };
-    let orders = query.try_map(row::order).fetch_all(pool).instrument(trace::database(ALL.name));
-    let mut orders = orders.await.map_err(database_error)?;
+    let orders = reader.fetch(ALL.name, query.try_map(row::order)).await;
+    let mut orders = orders.map_err(database_error)?;
     let more = paging::cut(&mut orders, size);
     let next = orders.last().filter(|_| more).map(|last| paging::token(&filter, &last.id));
     Ok(ListOrdersResponse { orders, next_page_token: next.unwrap_or_default() })

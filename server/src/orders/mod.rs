@@ -15,6 +15,7 @@ use crate::queries::IndexedQuery;
 pub const QUERIES: &[IndexedQuery] = &[
     products::GET,
     products::LIST,
+    stock::PEEK,
     stock::LOCK,
     stock::MOVE,
     listing::GET,

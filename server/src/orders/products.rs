@@ -4,7 +4,7 @@ use onceward_api::v1::{
     AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
 };
 use onceward_idempotency::{database_error, support::trace};
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
 
@@ -13,6 +13,7 @@ use super::{
     stock::{self, Stock},
 };
 use crate::{
+    database::{Reader, Writes},
     queries::IndexedQuery,
     rpc::{
         errors::AMOUNT_TOO_LARGE,
@@ -74,7 +75,7 @@ pub async fn adjust_stock(
     AdjustStockRequest { sku, delta }: AdjustStockRequest,
 ) -> Result<Product, Status> {
     field::name("sku", &sku)?;
-    let mut stock = Stock::lock(connection, [&*sku]).await.map_err(database_error)?;
+    let mut stock = Stock::lock(connection, &[&sku]).await.map_err(database_error)?;
     stock.check(&sku, delta.min(0).unsigned_abs())?;
     // What is reserved may become available again, so their sum must fit too.
     let product = stock.product(&sku)?;
@@ -82,19 +83,21 @@ pub async fn adjust_stock(
         return Err(AMOUNT_TOO_LARGE.because("the stock would not fit in 64 bits").into());
     }
     stock.add(&sku, delta, 0);
-    stock.save(connection).await.map_err(database_error)?;
+    let mut writes = Writes::default();
+    stock.save(&mut writes);
+    writes.run(connection, "adjust stock").await.map_err(database_error)?;
     stock.product(&sku).cloned()
 }
 
-pub async fn get(pool: &PgPool, sku: &str) -> Result<Product, Status> {
+pub async fn get(reader: &Reader, sku: &str) -> Result<Product, Status> {
     field::name("sku", sku)?;
     let query = sqlx::query(GET.sql).bind(sku).try_map(row::product);
-    let product = query.fetch_optional(pool).instrument(trace::database(GET.name)).await;
-    product.map_err(database_error)?.ok_or_else(|| stock::unknown(sku))
+    let mut found = reader.fetch(GET.name, query).await.map_err(database_error)?;
+    found.pop().ok_or_else(|| stock::unknown(sku))
 }
 
 pub async fn list(
-    pool: &PgPool,
+    reader: &Reader,
     request: ListProductsRequest,
 ) -> Result<ListProductsResponse, Status> {
     const LISTING: &str = "products";
@@ -104,8 +107,7 @@ pub async fn list(
     field::text("page_token", &after, field::NAME_BYTES)?;
 
     let query = sqlx::query(LIST.sql).bind(after).bind(size as i64 + 1).try_map(row::product);
-    let products = query.fetch_all(pool).instrument(trace::database(LIST.name)).await;
-    let mut products = products.map_err(database_error)?;
+    let mut products = reader.fetch(LIST.name, query).await.map_err(database_error)?;
     let more = paging::cut(&mut products, size);
     let next = products.last().filter(|_| more).map(|last| paging::token(&LISTING, &last.sku));
     Ok(ListProductsResponse { products, next_page_token: next.unwrap_or_default() })

@@ -2,14 +2,13 @@
 
 use onceward_api::v1::{order_service_server::OrderService, *};
 use onceward_idempotency::{BatchHandler, Claim};
-use sqlx::PgPool;
 use tonic::{Request, Response, Result};
 
 use super::{CreateOrder, lifecycle, listing, products};
-use crate::{payments::Payments, rpc::field};
+use crate::{database::Reader, payments::Payments, rpc::field};
 
 pub struct Shop {
-    pub pool: PgPool,
+    pub reader: Reader,
     pub create_order: CreateOrder,
     pub payments: Payments,
 }
@@ -34,14 +33,14 @@ impl OrderService for Shop {
     }
 
     async fn get_product(&self, request: Request<GetProductRequest>) -> Result<Response<Product>> {
-        products::get(&self.pool, &request.get_ref().sku).await.map(Response::new)
+        products::get(&self.reader, &request.get_ref().sku).await.map(Response::new)
     }
 
     async fn list_products(
         &self,
         request: Request<ListProductsRequest>,
     ) -> Result<Response<ListProductsResponse>> {
-        products::list(&self.pool, request.into_inner()).await.map(Response::new)
+        products::list(&self.reader, request.into_inner()).await.map(Response::new)
     }
 
     async fn create_order(&self, request: Request<CreateOrderRequest>) -> Result<Response<Order>> {
@@ -76,13 +75,13 @@ impl OrderService for Shop {
 
     async fn get_order(&self, request: Request<GetOrderRequest>) -> Result<Response<Order>> {
         let id = field::id("id", &request.get_ref().id)?;
-        listing::get(&self.pool, id).await.map(Response::new)
+        listing::get(&self.reader, id).await.map(Response::new)
     }
 
     async fn list_orders(
         &self,
         request: Request<ListOrdersRequest>,
     ) -> Result<Response<ListOrdersResponse>> {
-        listing::list(&self.pool, request.into_inner()).await.map(Response::new)
+        listing::list(&self.reader, request.into_inner()).await.map(Response::new)
     }
 }

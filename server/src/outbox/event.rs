@@ -1,13 +1,20 @@
 //! The events, and queueing them in the transaction that causes them.
 
 use onceward_api::v1::{Order, Post};
-use onceward_idempotency::support::trace;
 use prost::Message;
 use sqlx::PgConnection;
-use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::database::column;
+use crate::database::{Writes, column};
+
+const INSERT: &str = "
+    INSERT INTO onceward.outbox (id, destination, type, resource, traceparent)
+    SELECT id, name, type, resource, traceparent
+    FROM onceward.destinations, (
+        SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::text[]),
+            unnest($5::boolean[])
+    ) AS event (id, type, resource, traceparent, is_mailed)
+    WHERE active_until > now() AND (name <> 'email' OR is_mailed)";
 
 #[derive(Clone, Copy)]
 pub enum PostEvent {
@@ -72,27 +79,24 @@ impl Events {
         self.0.push(Event { kind, resource, is_mailed, traceparent });
     }
 
-    /// Writes a message for each event and active destination. With none, it writes nothing.
+    /// Queues the events in a round trip of their own.
     pub async fn enqueue(self, transaction: &mut PgConnection) -> sqlx::Result<()> {
+        let mut writes = Writes::default();
+        self.save(&mut writes);
+        writes.run(transaction, "queue events").await
+    }
+
+    /// Writes a message for each event and active destination. With none, it writes nothing.
+    pub fn save(self, writes: &mut Writes) {
         if self.0.is_empty() {
-            return Ok(());
+            return;
         }
-        sqlx::query(
-            "INSERT INTO onceward.outbox (id, destination, type, resource, traceparent)
-             SELECT id, name, type, resource, traceparent
-             FROM onceward.destinations,
-                 unnest($1::uuid[], $2::text[], $3::bytea[], $4::text[], $5::boolean[])
-                     AS event (id, type, resource, traceparent, is_mailed)
-             WHERE active_until > now() AND (name <> 'email' OR is_mailed)",
-        )
-        .bind(column(&self.0, |_| Uuid::now_v7()))
-        .bind(column(&self.0, |event| event.kind))
-        .bind(column(&self.0, |event| &event.resource))
-        .bind(column(&self.0, |event| &event.traceparent))
-        .bind(column(&self.0, |event| event.is_mailed))
-        .execute(transaction)
-        .instrument(trace::database("queue events"))
-        .await?;
-        Ok(())
+        writes
+            .add(INSERT)
+            .bind(column(&self.0, |_| Uuid::now_v7()))
+            .bind(column(&self.0, |event| event.kind))
+            .bind(column(&self.0, |event| &event.resource))
+            .bind(column(&self.0, |event| &event.traceparent))
+            .bind(column(&self.0, |event| event.is_mailed));
     }
 }

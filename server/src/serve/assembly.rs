@@ -51,7 +51,7 @@ pub async fn start(
 
     let health = Health::serving().await;
     let blog = Blog::new(readers.clone(), verifier.clone(), draining.clone());
-    let shop = Shop { pool: pool.clone(), create_order, payments };
+    let shop = Shop { reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
         database: monitor.condition(),

@@ -96,7 +96,8 @@ impl Listener {
         let pipeline = Arc::new(pipeline);
         let service = tower::service_fn(move |request| {
             let pipeline = pipeline.clone();
-            async move { Ok::<_, Infallible>(pipeline.handle(request).await) }
+            // Boxed, since the layers of tonic would each move several kilobytes.
+            Box::pin(async move { Ok::<_, Infallible>(pipeline.handle(request).await) })
         });
         let closed = closing.cancelled_owned();
         Ok(self.server.serve_with_incoming_shutdown(service, self.incoming, closed).await?)

@@ -39,7 +39,7 @@ async fn check<H: BatchHandler, G: PartialEq + Debug>(
         transaction.rollback().await.unwrap();
         (results, state)
     };
-    for requests in cases(vec(request, 1..12), 40) {
+    for requests in cases(vec(request, 1..80), 20) {
         assert_eq!(run(&requests, requests.len()).await, run(&requests, 1).await, "{requests:?}");
     }
 }
@@ -50,7 +50,7 @@ async fn a_group_of_orders_equals_one_at_a_time() {
     deployment
         .execute(
             "INSERT INTO onceward.products (sku, name, currency, price, available)
-             VALUES ('a', 'A', 'USD', 1, 6), ('b', 'B', 'USD', 2, 9), ('c', 'C', 'EUR', 3, 3)",
+             VALUES ('a', 'A', 'USD', 1, 30), ('b', 'B', 'USD', 2, 45), ('c', 'C', 'EUR', 3, 3)",
         )
         .await;
     let line = (select(&["a", "a", "a", "b", "b", "b", "c", "unknown"]), 1..4);
@@ -63,6 +63,27 @@ async fn a_group_of_orders_equals_one_at_a_time() {
     let handler = CreateOrder { expiry: Duration::from_secs(60) };
 
     check(&deployment, handler, request, state, |order| (order.lines, order.total)).await;
+}
+
+#[tokio::test]
+async fn a_large_group_of_orders_sells_only_what_a_rival_has_left() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    server.api().stock("mug", 900, 100).await;
+    let rival = deployment.hold("UPDATE onceward.products SET available = 30, reserved = 70").await;
+    let handler = CreateOrder { expiry: Duration::from_secs(60) };
+    let baskets = (0..100).map(|_| handler.parse("1", basket(&[("mug", 1)])).unwrap()).collect();
+
+    let mut transaction = deployment.pool.begin().await.unwrap();
+    let (results, ()) = tokio::join!(handler.run(&mut transaction, baskets), async {
+        deployment.until_blocked(1).await;
+        rival.commit().await.unwrap();
+    });
+    transaction.commit().await.unwrap();
+
+    assert_eq!(results.unwrap().iter().flatten().count(), 30);
+    assert_eq!(server.api().levels("mug").await, (0, 100));
+    assert_eq!(deployment.count("onceward.orders").await, 30);
 }
 
 #[tokio::test]

@@ -3,11 +3,13 @@
 mod background;
 mod problem;
 mod queue;
+mod shelf;
 pub mod trace;
 
 pub use background::{Next, repeat};
 pub use problem::{Problem, Reason};
 pub use queue::{Lane, Queue};
+pub use shelf::Shelf;
 
 pub use crate::error::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, UNKNOWN_METHOD};
 pub use crate::frame::{read_within as read_message, write as frame_message};

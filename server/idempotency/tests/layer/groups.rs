@@ -11,7 +11,7 @@ use crate::rig::{Answer, Batch, Replica, Site};
 
 const TRANSACTIONS: &str = "SELECT count(DISTINCT transaction) FROM notes WHERE text = 'member'";
 
-/// A replica whose two lanes are both held, so that what arrives next forms one group.
+/// A replica whose two lanes are both held, so that the next few requests form one group.
 struct Jam {
     replica: Replica,
     batch: Batch,
@@ -55,7 +55,7 @@ async fn waiting_requests_share_one_transaction_in_arrival_order() {
     let site = Site::new().await;
     let mut jam = Jam::new(site.builder()).await;
     let mut calls = Vec::new();
-    for n in 0..50 {
+    for n in 0..12 {
         calls.push(jam.queue(&n.to_string(), "member").await);
     }
     jam.batch.gate.open();

@@ -65,7 +65,7 @@ async fn a_group_and_each_of_its_members_link_to_each_other() {
         let group = collector.span("group", links_to(&call)).await;
         assert!(links_to(&group)(&call));
         collector.child(&group, "claim keys").await;
-        collector.child(&collector.child(&group, "handler").await, "insert orders").await;
+        collector.child(&collector.child(&group, "handler").await, "place orders").await;
     }
 }
 
