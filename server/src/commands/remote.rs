@@ -1,11 +1,11 @@
 //! Finds the server that a command talks to, and its token.
 
-use std::{fs, io::ErrorKind, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use onceward_client::{BuildError, Client};
 
-use crate::serve::local::{ADDRESS_FILE, TOKEN_FILE};
+use crate::serve::local;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -35,7 +35,7 @@ impl Remote {
     pub fn client(self) -> Result<Client> {
         let server = match &self.server {
             Some(server) => server.clone(),
-            None => self.local(ADDRESS_FILE)?.context(
+            None => local::address(&self.dir()?)?.context(
                 "no local server is running: start `onceward serve`, or name one with --server",
             )?,
         };
@@ -59,21 +59,15 @@ impl Remote {
 
     fn local_token(&self, server: &str) -> Result<String> {
         ensure!(
-            self.local(ADDRESS_FILE)?.is_some_and(|local| local == server.trim_end_matches('/')),
+            local::address(&self.dir()?)?
+                .is_some_and(|local| local == server.trim_end_matches('/')),
             "--server needs --token or ONCEWARD_TOKEN, since the local token goes to the local \
              server's own address only: `onceward client add NAME --scope blog.write` makes one"
         );
-        self.local(TOKEN_FILE)?.context("the local token is missing: give --token")
+        local::token(&self.dir()?)?.context("the local token is missing: give --token")
     }
 
-    /// A line that the local server has left in its folder.
-    fn local(&self, name: &str) -> Result<Option<String>> {
-        let path =
-            self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?.join(name);
-        match fs::read_to_string(&path) {
-            Ok(line) => Ok(Some(line.trim().to_owned())),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-        }
+    fn dir(&self) -> Result<PathBuf> {
+        Ok(self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?)
     }
 }

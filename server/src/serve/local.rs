@@ -1,7 +1,8 @@
 //! What a server on the local database leaves in its folder for people and for other commands.
 
 use std::{
-    fmt, fs,
+    fmt,
+    fs::{self, File, TryLockError},
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -19,13 +20,14 @@ use crate::{
 /// The first client, which has every scope.
 pub const CLIENT: &str = "local";
 pub const TOKEN_FILE: &str = "token";
-/// Holds the URL of the running server: the only place where the token may be sent unasked.
-pub const ADDRESS_FILE: &str = "address";
+/// Holds the server's URL: the only place where the token may be sent unasked. It counts only while
+/// the server has it locked, since any program may take the port of one that was killed.
+const ADDRESS_FILE: &str = "address";
 
 /// Displays as a call to try. Dropping it withdraws the address.
 pub struct Welcome {
     dir: PathBuf,
-    url: String,
+    _address_lock: File,
     target: String,
     transport: String,
 }
@@ -39,10 +41,11 @@ impl Welcome {
     ) -> anyhow::Result<Option<Self>> {
         let Some(dir) = database.local.as_ref().map(|local| local.dir()) else { return Ok(None) };
         ensure_client(dir, &mut connection).await?;
-        write_private(dir, ADDRESS_FILE, &listener.url())?;
+        let address = write_private(dir, ADDRESS_FILE, &listener.url())?;
+        address.lock()?;
         Ok(Some(Self {
             dir: dir.to_owned(),
-            url: listener.url(),
+            _address_lock: address,
             target: listener.address.to_string(),
             transport: match &listener.certificate {
                 Some(certificate) => format!("-cacert {}", quoted(certificate)),
@@ -72,14 +75,23 @@ grpcurl -v {transport} \
     }
 }
 
-impl Drop for Welcome {
-    fn drop(&mut self) {
-        // Another server on this database may have put its own there since.
-        let path = self.dir.join(ADDRESS_FILE);
-        if fs::read_to_string(&path).is_ok_and(|url| url.trim() == self.url) {
-            fs::remove_file(path).ok();
-        }
-    }
+/// The URL of the server that runs on `dir`, if one does.
+pub fn address(dir: &Path) -> anyhow::Result<Option<String>> {
+    read(dir, ADDRESS_FILE, |file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+pub fn token(dir: &Path) -> anyhow::Result<Option<String>> {
+    read(dir, TOKEN_FILE, |_| true)
+}
+
+fn read(dir: &Path, name: &str, counts: fn(&File) -> bool) -> anyhow::Result<Option<String>> {
+    let path = dir.join(name);
+    let line = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Ok(file) if !counts(&file) => return Ok(None),
+        file => file.and_then(io::read_to_string),
+    };
+    Ok(Some(line.with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned()))
 }
 
 /// Makes the first client, or gives it a new token if the file has lost the current one. A client
@@ -104,12 +116,12 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
 }
 
 /// Replaces a file in one step. A temporary file has mode 0600.
-pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<()> {
+pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<File> {
     let path = dir.join(name);
     let write = || {
         let mut file = NamedTempFile::new_in(dir)?;
         writeln!(file, "{line}")?;
-        file.persist(&path).map(drop).map_err(io::Error::from)
+        file.persist(&path).map_err(io::Error::from)
     };
     write().with_context(|| format!("could not write {}", path.display()))
 }

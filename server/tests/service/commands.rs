@@ -39,7 +39,23 @@ async fn a_local_server_keeps_its_token_posts_and_keys_through_kill_9() {
     assert!(publish().await.0, "a lost token is replaced, for the same client");
 
     assert!(server.stop().await.success());
-    assert!(!folder.path().join("address").exists());
+}
+
+#[tokio::test]
+async fn a_local_server_takes_payments_in_its_sandbox_with_no_setting() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut server = Server::start(&["--data-dir", folder.path().to_str().unwrap()], &[], "").await;
+    let api =
+        Api::new(&server.url, fs::read_to_string(folder.path().join("token")).unwrap().trim());
+    api.stock("mug", 900, 1).await;
+    let order_id = api.place(&[("mug", 1)]).await.id;
+
+    let payment_method = "pm_card_visa".into();
+    let request = PayOrderRequest { order_id, payment_method };
+    let order = api.shop().pay_order(request).await.unwrap().into_inner();
+
+    assert_eq!(order.state(), OrderState::Paid);
+    server.stop().await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::{io::ErrorKind, net::TcpListener};
 use onceward::auth::Scope;
 
 use super::Blog;
-use crate::harness::run;
+use crate::harness::{Server, run};
 
 #[tokio::test]
 async fn the_local_token_goes_to_the_local_server_and_to_no_other() {
@@ -17,16 +17,23 @@ async fn the_local_token_goes_to_the_local_server_and_to_no_other() {
     };
     assert!(import(&[]).await.failure().contains("start `onceward serve`"));
 
-    blog.write("data/address", format!("{}\n", blog.server.url));
-    blog.write("data/token", format!("{}\n", blog.deployment.token));
+    let mut local =
+        Server::start(&["--data-dir", blog.path("data").to_str().unwrap()], &[], "").await;
     import(&[]).await.success();
-    import(&["--server", &blog.server.url]).await.success();
+    import(&["--server", &local.url]).await.success();
+    assert!(import(&["--server", &blog.server.url]).await.failure().contains("needs --token"));
 
-    let other = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", other.local_addr().unwrap());
-    assert!(import(&["--server", &url]).await.failure().contains("needs --token"));
-    other.set_nonblocking(true).unwrap();
-    assert_eq!(other.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    local.kill().await;
+    let heir = TcpListener::bind(local.address).unwrap();
+    assert!(import(&[]).await.failure().contains("start `onceward serve`"));
+    assert!(import(&["--server", &local.url]).await.failure().contains("needs --token"));
+    heir.set_nonblocking(true).unwrap();
+    assert_eq!(heir.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    drop(heir);
+    local.restart().await;
+    import(&[]).await.success();
+    local.stop().await;
 }
 
 #[tokio::test]
