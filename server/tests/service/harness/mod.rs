@@ -1,6 +1,6 @@
 //! What the tests stand on: a database, server processes, raw gRPC clients and a proxy.
 
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, reason = "the tests and each benchmark use a part of it")]
 
 mod api;
 mod deployment;
