@@ -77,25 +77,28 @@ impl BatchHandler for CreateOrder {
         // locking. So a large one first tries without, and holds its locks only from its last write.
         if baskets.len() >= LARGE_GROUP {
             transaction.execute("SAVEPOINT unlocked").await?;
-            let stock = Stock::peek(transaction, &skus).await?;
-            match self.place_all(transaction, &baskets, stock).await {
-                Err(error) if stock::is_gone(&error) => {}
-                placed => return placed,
+            let (results, writes) =
+                self.place_all(&baskets, Stock::peek(transaction, &skus).await?);
+            // A constraint checks what is sold, but nothing would check a refusal.
+            if results.iter().all(Result::is_ok) {
+                match writes.run(transaction, "place orders").await {
+                    Err(error) if stock::is_gone(&error) => {}
+                    written => return written.map(|()| results),
+                }
             }
             transaction.execute("ROLLBACK TO unlocked").await?;
         }
-        let stock = Stock::lock(transaction, &skus).await?;
-        self.place_all(transaction, &baskets, stock).await
+        let (results, writes) = self.place_all(&baskets, Stock::lock(transaction, &skus).await?);
+        writes.run(transaction, "place orders").await.map(|()| results)
     }
 }
 
 impl CreateOrder {
-    async fn place_all(
+    fn place_all(
         &self,
-        transaction: &mut PgConnection,
         baskets: &[Basket],
         mut stock: Stock,
-    ) -> BatchResult<Order> {
+    ) -> (Vec<Result<Order, Status>>, Writes) {
         let mut events = Events::default();
         let mut results = Vec::with_capacity(baskets.len());
         for Basket { request, traceparent } in baskets {
@@ -110,8 +113,7 @@ impl CreateOrder {
         stock.save(&mut writes);
         insert(&mut writes, results.iter().flatten().collect());
         events.save(&mut writes);
-        writes.run(transaction, "place orders").await?;
-        Ok(results)
+        (results, writes)
     }
 
     /// Prices an order and reserves its stock, or refuses it and leaves the stock alone.

@@ -66,24 +66,28 @@ async fn a_group_of_orders_equals_one_at_a_time() {
 }
 
 #[tokio::test]
-async fn a_large_group_of_orders_sells_only_what_a_rival_has_left() {
-    let deployment = Deployment::new().await;
-    let server = deployment.serve().await;
-    server.api().stock("mug", 900, 100).await;
-    let rival = deployment.hold("UPDATE onceward.products SET available = 30, reserved = 70").await;
-    let handler = CreateOrder { expiry: Duration::from_secs(60) };
-    let baskets = (0..100).map(|_| handler.parse("1", basket(&[("mug", 1)])).unwrap()).collect();
+async fn a_large_group_of_orders_sells_exactly_what_a_rival_has_left() {
+    for (before, after) in [(100, 30), (30, 100)] {
+        let deployment = Deployment::new().await;
+        let server = deployment.serve().await;
+        server.api().stock("mug", 900, before).await;
+        let rival =
+            deployment.hold(&format!("UPDATE onceward.products SET available = {after}")).await;
+        let handler = CreateOrder { expiry: Duration::from_secs(60) };
+        let baskets =
+            (0..100).map(|_| handler.parse("1", basket(&[("mug", 1)])).unwrap()).collect();
 
-    let mut transaction = deployment.pool.begin().await.unwrap();
-    let (results, ()) = tokio::join!(handler.run(&mut transaction, baskets), async {
-        deployment.until_blocked(1).await;
-        rival.commit().await.unwrap();
-    });
-    transaction.commit().await.unwrap();
+        let mut transaction = deployment.pool.begin().await.unwrap();
+        let (results, ()) = tokio::join!(handler.run(&mut transaction, baskets), async {
+            deployment.until_blocked(1).await;
+            rival.commit().await.unwrap();
+        });
+        transaction.commit().await.unwrap();
 
-    assert_eq!(results.unwrap().iter().flatten().count(), 30);
-    assert_eq!(server.api().levels("mug").await, (0, 100));
-    assert_eq!(deployment.count("onceward.orders").await, 30);
+        assert_eq!(results.unwrap().iter().flatten().count() as i64, after);
+        assert_eq!(server.api().levels("mug").await, (0, after));
+        assert_eq!(deployment.count("onceward.orders").await, after);
+    }
 }
 
 #[tokio::test]
