@@ -91,7 +91,7 @@ async fn claim(
     let claimed = store::claim(&mut transaction, Some(write.call.method()), &claims).await;
     match claimed.map(|mut claimed| claimed.remove(0)) {
         Ok(Claimed::Won) => Ok(Ok(transaction)),
-        Ok(Claimed::Lost(stored)) => transaction.commit().await.map(|()| Err(stored.into())),
+        Ok(Claimed::Lost(stored)) => transaction.commit().await.and(Ok(Err(stored.into()))),
         Err(error) if is_lock_timeout(&error) => Ok(Err(Attempt::Busy)),
         Err(error) => Err(error),
     }

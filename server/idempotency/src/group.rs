@@ -64,7 +64,7 @@ impl Group {
             let member =
                 Member { write: write.clone(), input, seat, span: Span::current(), weight };
             if let Some(lane) = queue.push(member) {
-                core.tasks.spawn(drain(core.clone(), handler.clone(), lane));
+                start(core.clone(), handler.clone(), lane);
             }
             Some(answer)
         });
@@ -79,23 +79,26 @@ impl Group {
     }
 }
 
-async fn drain<H: BatchHandler>(
-    core: Arc<Core>,
-    handler: Arc<H>,
-    mut lane: Lane<Member<H::Input>>,
-) {
-    while lane.has_work() {
-        match core.await_connection(core.shelf.take()).await {
-            Ok(mut connection) => {
-                if next_group(&core, &*handler, &mut connection, &lane).await {
-                    connection.put_back();
-                }
+fn start<H: BatchHandler>(core: Arc<Core>, handler: Arc<H>, mut lane: Lane<Member<H::Input>>) {
+    core.tasks.clone().spawn(async move {
+        while lane.has_work() {
+            let turn = take_turn(&core, &*handler, &lane);
+            lane.attend(turn, |relief| start(core.clone(), handler.clone(), relief)).await;
+        }
+    });
+}
+
+async fn take_turn<H: BatchHandler>(core: &Core, handler: &H, lane: &Lane<Member<H::Input>>) {
+    match core.await_connection(core.shelf.take()).await {
+        Ok(mut connection) => {
+            if next_group(core, handler, &mut connection, lane).await {
+                connection.put_back();
             }
-            Err(error) => {
-                let status = database_error(error);
-                for member in lane.take_all() {
-                    member.seat.send(Attempt::Failed(status.clone())).ok();
-                }
+        }
+        Err(error) => {
+            let status = database_error(error);
+            for member in lane.take_all() {
+                member.seat.send(Attempt::Failed(status.clone())).ok();
             }
         }
     }

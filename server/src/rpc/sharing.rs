@@ -48,33 +48,38 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookups<K
     pub async fn get(self: &Arc<Self>, key: K) -> Result<Option<V>, Status> {
         wait(|waiter| {
             if let Some(lane) = self.queue.push((key, waiter)) {
-                tokio::spawn(self.clone().drain(lane));
+                self.clone().start(lane);
             }
         })
         .await
     }
 
-    async fn drain(self: Arc<Self>, mut lane: Lane<(K, Waiter<Option<V>>)>) {
-        while lane.has_work() {
-            let mut waiting = HashMap::<K, Vec<_>>::new();
-            for (key, waiter) in lane.take(Self::MAX_KEYS, |_| 1) {
-                if !waiter.answer.is_closed() {
-                    waiting.entry(key).or_default().push(waiter);
-                }
+    fn start(self: Arc<Self>, mut lane: Lane<(K, Waiter<Option<V>>)>) {
+        tokio::spawn(async move {
+            while lane.has_work() {
+                let batch = self.look_up(lane.take(Self::MAX_KEYS, |_| 1));
+                lane.attend(batch, |relief| self.clone().start(relief)).await;
             }
-            let Some(first) = waiting.values().flatten().next() else { continue };
-            let query = (self.query)(waiting.keys().cloned().collect());
-            let rest = match run(query, first.span.clone()).await {
-                Ok(found) => {
-                    for (key, value) in found {
-                        answer(waiting.remove(&key).unwrap_or_default(), Ok(Some(value)));
-                    }
-                    Ok(None)
-                }
-                Err(status) => Err(status),
-            };
-            answer(waiting.into_values().flatten().collect(), rest);
+        });
+    }
+
+    async fn look_up(&self, batch: Vec<(K, Waiter<Option<V>>)>) {
+        let mut waiting = HashMap::<K, Vec<_>>::new();
+        for (key, waiter) in batch.into_iter().filter(|(_, waiter)| !waiter.answer.is_closed()) {
+            waiting.entry(key).or_default().push(waiter);
         }
+        let Some(first) = waiting.values().flatten().next() else { return };
+        let query = (self.query)(waiting.keys().cloned().collect());
+        let rest = match run(query, first.span.clone()).await {
+            Ok(found) => {
+                for (key, value) in found {
+                    answer(waiting.remove(&key).unwrap_or_default(), Ok(Some(value)));
+                }
+                Ok(None)
+            }
+            Err(status) => Err(status),
+        };
+        answer(waiting.into_values().flatten().collect(), rest);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Gathers the items that are waiting into batches, with no timer.
+//! Gathers the items that are waiting into batches. None waits for a batch to fill.
 //!
 //! Callers who are answered together come back together. Left alone, they settle into one huge
 //! batch that keeps the database and the network busy in turn, with tiny ones in the other lanes
@@ -7,6 +7,7 @@
 
 use std::{
     collections::VecDeque,
+    pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
@@ -38,7 +39,7 @@ impl<T> State<T> {
     fn open(&mut self, lane: usize) -> bool {
         let waiting = self.waiting.len();
         let is_matched =
-            |batch: &Batch| (1..=waiting).contains(&batch.size) || batch.start.elapsed() > OVERDUE;
+            |batch: &Batch| (1..=waiting).contains(&batch.size) || batch.start.elapsed() >= OVERDUE;
         if waiting > 0 && self.lanes.iter().flatten().all(is_matched) {
             self.lanes[lane] = Some(Batch { size: 0, start: Instant::now() });
         }
@@ -57,8 +58,7 @@ impl<T> Queue<T> {
     pub fn push(&self, item: T) -> Option<Lane<T>> {
         let mut state = lock(&self.0);
         state.waiting.push_back(item);
-        let index = state.lanes.iter().position(Option::is_none)?;
-        state.open(index).then(|| Lane { state: self.0.clone(), index: Some(index), answered: 0 })
+        Lane::open(&self.0, &mut state)
     }
 }
 
@@ -72,6 +72,25 @@ pub struct Lane<T> {
 }
 
 impl<T> Lane<T> {
+    fn open(shared: &Arc<Mutex<State<T>>>, state: &mut State<T>) -> Option<Self> {
+        let index = state.lanes.iter().position(Option::is_none)?;
+        state.open(index).then(|| Self { state: shared.clone(), index: Some(index), answered: 0 })
+    }
+
+    /// Awaits this lane's batch. If it becomes overdue, `start` gets a lane for the items that it
+    /// was holding back, and must run it as one from [`Queue::push`].
+    pub async fn attend<F: Future>(&self, batch: F, start: impl FnOnce(Self)) -> F::Output {
+        let mut batch = pin!(batch);
+        if let Ok(output) = tokio::time::timeout(OVERDUE, &mut batch).await {
+            return output;
+        }
+        let relief = Self::open(&self.state, &mut lock(&self.state));
+        if let Some(lane) = relief {
+            start(lane);
+        }
+        batch.await
+    }
+
     /// Ends the last batch, and says whether to take another. If not, the lane closes in the same
     /// step, so that no item can arrive unseen in between. The last open lane leaves nothing behind.
     pub fn has_work(&mut self) -> bool {
@@ -158,10 +177,23 @@ mod tests {
         assert_eq!(take(&queue.push(10).unwrap()), [10]);
     }
 
+    #[tokio::test]
+    async fn items_behind_a_batch_that_gets_stuck_need_no_later_arrival() {
+        let (queue, stuck) = busy(10);
+        assert!(queue.push(10).is_none());
+        move_starts(&queue, |_| Instant::now());
+
+        let (start, started) = tokio::sync::oneshot::channel();
+        let relief = stuck.attend(started, |lane| drop(start.send(lane)));
+        let relief = tokio::time::timeout(Duration::from_secs(30), relief).await;
+
+        assert_eq!(take(&relief.unwrap().unwrap()), [10]);
+    }
+
     #[test]
     fn a_lane_takes_half_of_the_items_in_circulation() {
         let (queue, mut first) = busy(10);
-        let second = (10..64).filter_map(|item| queue.push(item)).last().unwrap();
+        let second = Vec::from_iter((10..64).filter_map(|item| queue.push(item))).remove(0);
         assert_eq!(take(&second), Vec::from_iter(10..42));
         move_starts(&queue, |start| start + Duration::from_secs(600));
         assert!(!first.has_work(), "22 items do not start beside 32");
