@@ -10,10 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use futures_util::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming};
 
-use super::pipeline::Pipeline;
+use super::{
+    coalescing::{Coalescing, Traffic},
+    pipeline::Pipeline,
+};
 
 /// The least that HTTP/2 recommends, and what clients assume until they are told.
 const MIN_STREAMS: u32 = 100;
@@ -93,14 +97,19 @@ impl Listener {
 
     /// Serves until `closing`, and then until the open connections have finished their calls.
     pub async fn serve(self, pipeline: Pipeline, closing: CancellationToken) -> anyhow::Result<()> {
-        let pipeline = Arc::new(pipeline);
+        let (pipeline, traffic) = (Arc::new(pipeline), Traffic::default());
+        let incoming = self.incoming.map_ok({
+            let traffic = traffic.clone();
+            move |socket| Coalescing::new(socket, traffic.clone())
+        });
         let service = tower::service_fn(move |request| {
             let pipeline = pipeline.clone();
+            let call = async move { Ok::<_, Infallible>(pipeline.handle(request).await) };
             // Boxed, since the layers of tonic would each move several kilobytes.
-            Box::pin(async move { Ok::<_, Infallible>(pipeline.handle(request).await) })
+            Box::pin(traffic.count(call))
         });
         let closed = closing.cancelled_owned();
-        Ok(self.server.serve_with_incoming_shutdown(service, self.incoming, closed).await?)
+        Ok(self.server.serve_with_incoming_shutdown(service, incoming, closed).await?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod admission;
 mod assembly;
+mod coalescing;
 mod health;
 mod lifecycle;
 mod listener;
