@@ -15,15 +15,12 @@ use crate::{queries::IndexedQuery, rpc::field};
 /// Adds $2 views to the visible posts $1, and returns the counts from before. `IS TRUE` keeps the
 /// planner from taking the test of visibility for a reason to use a listing's index. A group's
 /// transaction may be older than its members, so `now()` could miss a post that they have seen.
+/// The index gives up the posts in the order of their ids, so groups do not deadlock.
 pub const COUNT: IndexedQuery = IndexedQuery {
     name: "count views",
     sql: "UPDATE onceward.posts
           SET view_count = view_count + ($2::bigint[])[array_position($1::uuid[], id)]
-          WHERE id = ANY(ARRAY(
-              SELECT id FROM onceward.posts
-              WHERE id = ANY($1) AND (is_published AND published_at <= statement_timestamp()) IS TRUE
-              ORDER BY id FOR NO KEY UPDATE
-          ))
+          WHERE id = ANY($1) AND (is_published AND published_at <= statement_timestamp()) IS TRUE
           RETURNING id, view_count - ($2::bigint[])[array_position($1::uuid[], id)]",
     index: "posts_pkey",
     samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[1]"],
