@@ -40,14 +40,14 @@ async fn compare(stage: &Stage, name: &str, new_key: fn() -> Uuid, stored_key: &
         empty.push(rate().await);
     }
 
-    // A tenth of the keys are past their retention, so that expiry never runs out of work.
+    // A fifth of the keys are past their retention, so that expiry never runs out of work.
     stage.reset().await;
     let age = if new_key().get_version_num() == 7 { "n" } else { "abs(hashint4(n) % 5000000)" };
     let fill = format!(
         "INSERT INTO onceward_idempotency.keys (caller, key, method, fingerprint, code, body, finish_time)
          SELECT '1', {stored_key}, '/onceward.v1.OrderService/CreateOrder', repeat('f', 65)::bytea, 0,
              repeat('r', 240)::bytea,
-             now() - interval '7 days' + ({age} - {STORED} / 10) * interval '0.1 seconds'
+             now() - interval '7 days' + ({age} - {STORED} / 5) * interval '0.1 seconds'
          FROM generate_series(1, {STORED}) AS n"
     );
     deployment.execute(&fill).await;

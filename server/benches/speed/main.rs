@@ -33,10 +33,10 @@ pub struct Options {
     /// The sections to run [default: all]
     sections: Vec<Section>,
     /// How long each run lasts
-    #[arg(long, default_value = "3s", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
     run: Duration,
     /// How many runs each side gets
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 5)]
     rounds: usize,
     /// How many posts to read among
     #[arg(long, default_value_t = 1_000_000)]
