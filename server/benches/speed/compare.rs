@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     load::peak_memory,
     pgbench,
-    report::{self, latencies, median, rates, spread},
+    report::{self, latencies, rates, ratio, spread},
     stage::Stage,
     textbook::Textbook,
     work::Work,
@@ -51,23 +51,20 @@ async fn compare(stage: &Stage, work: Work, callers: usize) -> Option<String> {
         }
     }
 
-    let rate = median(rates(&ours));
     report::row(&[
         work.name().to_owned(),
         callers.to_string(),
         spread(&rates(&ours)),
         spread(&rates(&theirs)),
-        format!("{:.2}", rate / median(rates(&theirs))),
+        ratio(&rates(&ours), &rates(&theirs)),
         latencies(&ours),
         latencies(&theirs),
         format!("{idle:.0} / {:.0}", peak_memory(onceward.pid())),
         textbook.pool_size.to_string(),
     ]);
     sql_clients.map(|clients| {
-        let (baseline, ratio) = (spread(&sql), rate / median(sql));
-        format!(
-            "SQL baseline: {baseline} /s from pgbench with {clients} clients. Ratio {ratio:.2}."
-        )
+        let (baseline, ratio) = (spread(&sql), ratio(&rates(&ours), &sql));
+        format!("SQL baseline: {baseline} /s from pgbench with {clients} clients. Ratio {ratio}.")
     })
 }
 

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use crate::{
     harness::{Api, keyed},
     load,
-    report::{self, median, spread},
+    report::{self, ratio, spread},
     stage::Stage,
     work::random_order,
 };
@@ -24,39 +24,37 @@ pub async fn table(stage: &Stage) {
 /// `stored_key` is SQL for the key numbered `n`. Its order is the index's, which loads fastest.
 async fn compare(stage: &Stage, name: &str, new_key: fn() -> Uuid, stored_key: &str) {
     let deployment = &stage.deployment;
-    let rate = async || {
+    let rate = async |stage: &Stage| {
         stage.reset_all_but_keys().await;
-        let server = deployment.serve().await;
-        let apis = load::connections(&server.url, &deployment.token, 64);
+        let server = stage.deployment.serve().await;
+        let apis = load::connections(&server.url, &stage.deployment.token, 64);
         let call = async |api: &Api| {
             let request = keyed(&new_key().to_string(), random_order(&mut fastrand::Rng::new()));
             api.shop().create_order(request).await.unwrap();
         };
         load::drive(&apis, 64, stage.options.run, call).await.per_second
     };
-    let mut empty = Vec::new();
-    for _ in 0..stage.options.rounds {
-        stage.reset().await;
-        empty.push(rate().await);
-    }
 
-    // A fifth of the keys are past their retention, so that expiry never runs out of work.
+    // A third of the keys are past their retention, so that expiry never runs out of work.
     stage.reset().await;
     let age = if new_key().get_version_num() == 7 { "n" } else { "abs(hashint4(n) % 5000000)" };
     let fill = format!(
         "INSERT INTO onceward_idempotency.keys (caller, key, method, fingerprint, code, body, finish_time)
          SELECT '1', {stored_key}, '/onceward.v1.OrderService/CreateOrder', repeat('f', 65)::bytea, 0,
              repeat('r', 240)::bytea,
-             now() - interval '7 days' + ({age} - {STORED} / 5) * interval '0.1 seconds'
+             now() - interval '7 days' + ({age} - {STORED} / 3) * interval '0.1 seconds'
          FROM generate_series(1, {STORED}) AS n"
     );
     deployment.execute(&fill).await;
     deployment.execute("VACUUM ANALYZE onceward_idempotency.keys").await;
 
     let overdue = "onceward_idempotency.keys WHERE finish_time < now() - interval '7 days'";
-    let (mut full, before) = (Vec::new(), deployment.count(overdue).await);
+    let before = deployment.count(overdue).await;
+    let (bare, mut empty, mut full) = (Stage::new(stage.options.clone()).await, vec![], vec![]);
     for _ in 0..stage.options.rounds {
-        full.push(rate().await);
+        bare.reset().await;
+        empty.push(rate(&bare).await);
+        full.push(rate(stage).await);
     }
     let left = deployment.count(overdue).await;
     assert!(left > 0, "expiry ran out of work; use shorter runs");
@@ -65,7 +63,7 @@ async fn compare(stage: &Stage, name: &str, new_key: fn() -> Uuid, stored_key: &
         name.to_owned(),
         spread(&empty),
         spread(&full),
-        format!("{:.2}", median(full) / median(empty)),
+        ratio(&full, &empty),
         format!("{:.0}", (before - left) as f64 / seconds),
     ]);
 }

@@ -28,7 +28,7 @@ use crate::{stage::Stage, work::Work};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Options {
     /// The sections to run [default: all]
     sections: Vec<Section>,
@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
     run: Duration,
     /// How many runs each side gets
-    #[arg(long, default_value_t = 5)]
+    #[arg(long, default_value_t = 9)]
     rounds: usize,
     /// How many posts to read among
     #[arg(long, default_value_t = 1_000_000)]
@@ -85,6 +85,7 @@ async fn measure(options: Options) {
     let mut sections = all.to_vec();
     sections.retain(|section| options.sections.is_empty() || options.sections.contains(section));
     let stage = &Stage::new(options).await;
+    stage.describe().await;
     if let Some(work) = stage.options.steady {
         return compare::steady(stage, work, stage.options.callers).await;
     }

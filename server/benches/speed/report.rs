@@ -24,6 +24,11 @@ pub fn spread(values: &[f64]) -> String {
     format!("{middle:.0} ±{:.0}%", (high - low) / middle * 50.0)
 }
 
+/// The median of each round's ratio. Neighbouring runs share the machine's slow and fast spells.
+pub fn ratio(ours: &[f64], theirs: &[f64]) -> String {
+    format!("{:.2}", median(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs)))
+}
+
 pub fn rates(runs: &[Run]) -> Vec<f64> {
     runs.iter().map(|run| run.per_second).collect()
 }

@@ -25,17 +25,20 @@ impl Stage {
     pub async fn new(options: Options) -> Self {
         let cluster = Cluster::with_settings(&[("min_wal_size", "1GB")]).await;
         let deployment = Deployment::on(cluster.url()).await;
+        deployment.execute(WRITE_WAL).await;
+        deployment.execute("CHECKPOINT").await;
+        Self { options, deployment, cluster, posts: Cell::new(0) }
+    }
+
+    pub async fn describe(&self) {
         let facts = "SELECT current_setting('server_version'), current_setting('fsync'),
             current_setting('synchronous_commit')";
         let (version, fsync, synchronous): (String, String, String) =
-            sqlx::query_as(facts).fetch_one(&deployment.pool).await.unwrap();
+            sqlx::query_as(facts).fetch_one(&self.deployment.pool).await.unwrap();
         assert_eq!([&*fsync, &*synchronous], ["on", "on"]);
-        deployment.execute(WRITE_WAL).await;
-        deployment.execute("CHECKPOINT").await;
         let cores = std::thread::available_parallelism().unwrap();
         println!("PostgreSQL {version} with fsync and synchronous commit on; {cores} cores.");
-        println!("Medians of {} runs of {:?}.", options.rounds, options.run);
-        Self { options, deployment, cluster, posts: Cell::new(0) }
+        println!("Medians of {} runs of {:?}.", self.options.rounds, self.options.run);
     }
 
     /// Empties what writes fill, so that every run starts from the same state. Events are queued

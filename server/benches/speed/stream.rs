@@ -9,7 +9,7 @@ use sqlx::postgres::PgPoolCopyExt;
 
 use crate::{
     load::peak_memory,
-    report::{self, median, spread},
+    report::{self, ratio, spread},
     stage::Stage,
 };
 
@@ -59,7 +59,7 @@ pub async fn table(stage: &Stage) {
             format!("{posts} posts, {}", view.as_str_name()),
             spread(&ours),
             spread(&theirs),
-            format!("{:.2}", median(ours) / median(theirs)),
+            ratio(&ours, &theirs),
             format!("{:.0} / {:.0}", early_memory.unwrap(), peak_memory(server.pid())),
         ]);
     }
