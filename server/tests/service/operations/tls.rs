@@ -28,6 +28,27 @@ async fn the_listener_serves_only_clients_that_speak_tls_and_trust_it() {
 }
 
 #[tokio::test]
+async fn handshakes_and_long_answers_get_through_a_busy_listener() {
+    let (deployment, certificate) = (Deployment::new().await, Certificate::new());
+    let server = serve(&deployment, &certificate).await;
+    let content = "x".repeat(300_000);
+    let publish = async |number: usize| {
+        let client = Client::builder(&server.url).token(&deployment.token).deadline(PATIENCE);
+        let client = client.ca_certificate(&certificate.authority).build().unwrap();
+        let post = Post { content: content.clone(), ..published(&format!("post-{number}")) };
+        let created = client.create_post(CreatePostRequest { post: Some(post) }).await.unwrap();
+        assert!(created.content == content && !created.replayed);
+    };
+    let held = deployment.hold("LOCK onceward.posts IN SHARE MODE").await;
+    tokio::join!(publish(0), async {
+        deployment.until_blocked(1).await;
+        tokio::join!(futures_util::future::join_all((1..8).map(publish)), held.rollback())
+            .1
+            .unwrap();
+    });
+}
+
+#[tokio::test]
 async fn import_reaches_a_tls_listener_only_with_its_authority() {
     let (deployment, certificate) = (Deployment::new().await, Certificate::new());
     let server = serve(&deployment, &certificate).await;
