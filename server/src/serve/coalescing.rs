@@ -1,6 +1,6 @@
 //! Sends the answers that are ready on a connection in one system call.
 //!
-//! h2 flushes after every frame of data above a kilobyte and whenever it runs out of frames, which
+//! h2 flushes after all but the smallest frames of data, and whenever it runs out of frames. That
 //! comes to about two system calls for each answer, and as many reads for the caller.
 
 use std::{
