@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -100,7 +100,7 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
     let mut transaction = connection.begin().await?;
     // Servers that start together take turns.
     sqlx::query("LOCK onceward.clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
-    let kept = fs::read_to_string(dir.join(TOKEN_FILE)).map(|text| Token::new(&text));
+    let kept = token(dir).ok().flatten().map(|text| Token::new(&text));
     let mut namesakes = clients::list(&mut transaction).await?;
     namesakes.retain(|client| client.name == CLIENT);
 
@@ -108,7 +108,7 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
     match namesakes.last() {
         None => clients::add(&mut transaction, CLIENT, &[Scope::All], &token).await?,
         Some(client) if client.revoke_time.is_some() => return Ok(()),
-        Some(client) if kept.is_ok_and(|kept| client.has(&kept)) => return Ok(()),
+        Some(client) if kept.is_some_and(|kept| client.has(&kept)) => return Ok(()),
         Some(_) => clients::rotate(&mut transaction, CLIENT, &token).await?,
     }
     write_private(dir, TOKEN_FILE, token.expose())?;

@@ -8,9 +8,11 @@
 use std::{
     collections::VecDeque,
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
+
+use super::lock;
 
 /// Fewer items than this are not worth dividing.
 const SMALLEST_SHARE: usize = 12;
@@ -135,10 +137,6 @@ impl<T> Drop for Lane<T> {
             drop(stranded);
         }
     }
-}
-
-fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

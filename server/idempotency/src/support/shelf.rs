@@ -5,11 +5,13 @@
 
 use std::{
     ops::{Deref, DerefMut},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use sqlx::{PgConnection, PgPool, Postgres, pool::PoolConnection};
+
+use super::lock;
 
 /// Bounds how long the pool's other users, and its checks of a connection, are put off.
 const KEEP_FOR: Duration = Duration::from_millis(20);
@@ -86,8 +88,4 @@ impl DerefMut for Borrowed<'_> {
     fn deref_mut(&mut self) -> &mut PgConnection {
         &mut self.connection
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
