@@ -42,6 +42,7 @@ pub struct CreateOrder {
 }
 
 /// A request that has passed every check that needs no database.
+#[derive(Clone)]
 pub struct Basket {
     request: CreateOrderRequest,
     traceparent: Option<String>,
@@ -77,8 +78,8 @@ impl BatchHandler for CreateOrder {
         // locking. So a large one first tries without, and holds its locks only from its last write.
         if baskets.len() >= LARGE_GROUP {
             transaction.execute("SAVEPOINT unlocked").await?;
-            let (results, writes) =
-                self.place_all(&baskets, Stock::peek(transaction, &skus).await?);
+            let stock = Stock::peek(transaction, &skus).await?;
+            let (results, writes) = self.place_all(baskets.clone(), stock);
             // A constraint checks what is sold, but nothing would check a refusal.
             if results.iter().all(Result::is_ok) {
                 match writes.run(transaction, "place orders").await {
@@ -88,7 +89,8 @@ impl BatchHandler for CreateOrder {
             }
             transaction.execute("ROLLBACK TO unlocked").await?;
         }
-        let (results, writes) = self.place_all(&baskets, Stock::lock(transaction, &skus).await?);
+        let stock = Stock::lock(transaction, &skus).await?;
+        let (results, writes) = self.place_all(baskets, stock);
         writes.run(transaction, "place orders").await.map(|()| results)
     }
 }
@@ -96,15 +98,15 @@ impl BatchHandler for CreateOrder {
 impl CreateOrder {
     fn place_all(
         &self,
-        baskets: &[Basket],
+        baskets: Vec<Basket>,
         mut stock: Stock,
     ) -> (Vec<Result<Order, Status>>, Writes) {
         let mut events = Events::default();
         let mut results = Vec::with_capacity(baskets.len());
         for Basket { request, traceparent } in baskets {
-            let result = self.place(request.clone(), &mut stock);
+            let result = self.place(request, &mut stock);
             if let Ok(order) = &result {
-                events.order(OrderEvent::Created, order, traceparent.clone());
+                events.order(OrderEvent::Created, order, traceparent);
             }
             results.push(result);
         }
