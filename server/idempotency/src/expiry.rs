@@ -14,6 +14,7 @@ use crate::{
 const BATCH: i64 = 1000;
 /// While a backlog goes, expiry rests this many times as long as it works.
 const REST: u32 = 4;
+const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(25);
 const USUAL_PAUSE: Duration = Duration::from_secs(10);
 
 pub(crate) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
@@ -50,6 +51,7 @@ async fn pass(core: &Core) -> sqlx::Result<Next> {
         .persistent(false)
         .fetch_one(&core.pool)
         .await?;
-    let pause = if deleted == BATCH { start.elapsed() * REST } else { retention / 4 };
+    let idle = (retention / 4).max(SHORTEST_IDLE_PAUSE);
+    let pause = if deleted == BATCH { start.elapsed() * REST } else { idle };
     Ok(Next::After(pause.min(USUAL_PAUSE)))
 }
