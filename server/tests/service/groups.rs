@@ -39,7 +39,7 @@ async fn check<H: BatchHandler, G: PartialEq + Debug>(
         transaction.rollback().await.unwrap();
         (results, state)
     };
-    for requests in cases(vec(request, 1..80), 20) {
+    for requests in cases(vec(request, 1..80), 40) {
         assert_eq!(run(&requests, requests.len()).await, run(&requests, 1).await, "{requests:?}");
     }
 }
@@ -67,7 +67,7 @@ async fn a_group_of_orders_equals_one_at_a_time() {
 
 #[tokio::test]
 async fn a_large_group_of_orders_sells_exactly_what_a_rival_has_left() {
-    for (before, after) in [(100, 30), (30, 100)] {
+    for (before, after) in [(100, 30), (30, 100), (150, 100)] {
         let deployment = Deployment::new().await;
         let server = deployment.serve().await;
         server.api().stock("mug", 900, before).await;

@@ -34,6 +34,7 @@ async fn the_local_token_goes_to_the_local_server_and_to_no_other() {
     local.restart().await;
     import(&[]).await.success();
     local.stop().await;
+    assert!(import(&[]).await.failure().contains("start `onceward serve`"));
 }
 
 #[tokio::test]
