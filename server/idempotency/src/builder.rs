@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::request::Parts;
+use onceward_support::ConnectionCache;
 use prost::Name;
 use prost_reflect::{
     DescriptorPool, MethodDescriptor, prost_types::method_options::IdempotencyLevel,
@@ -17,7 +18,6 @@ use crate::{
     layer::{Core, IdempotencyLayer, Identify, WriteMethod},
     metrics::Metrics,
     migrate::migrate,
-    support::Shelf,
 };
 
 const STANDARD_SERVICES: [&str; 3] = [
@@ -199,7 +199,7 @@ impl Builder {
         migrate(&mut *pool.acquire().await?).await?;
 
         let (twins, tasks, stop) = Default::default();
-        let (shelf, metrics) = (Shelf::new(pool.clone()), Metrics::new());
+        let (shelf, metrics) = (ConnectionCache::new(pool.clone()), Metrics::new());
         let core = Arc::new(Core {
             pool,
             shelf,

@@ -7,7 +7,7 @@ use std::{
 
 use tonic::{Code, Status};
 
-use crate::support::Reason;
+use crate::problem::Reason;
 
 pub(crate) const KEY_MISSING: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_MISSING");
 pub(crate) const KEY_INVALID: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID");

@@ -1,15 +1,12 @@
 //! Deletes keys that finished longer ago than the retention.
 
+use onceward_support::{IndexedQuery, Next, repeat};
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use crate::{
-    indexed::IndexedQuery,
-    layer::Core,
-    support::{Next, repeat},
-};
+use crate::layer::Core;
 
 const BATCH: i64 = 1000;
 /// While a backlog goes, expiry rests this many times as long as it works.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use onceward_support::{Batch, Batcher};
 use prost::Message;
 use sqlx::{Connection, PgConnection, PgTransaction};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -17,7 +18,6 @@ use crate::{
     layer::Core,
     outcome::{Reply, is_refusal, mark_final},
     store::{self, Claimed},
-    support::{Lane, Queue},
     write::{Attempt, Write},
 };
 
@@ -53,7 +53,7 @@ struct Member<I> {
 
 impl Group {
     pub fn new<H: BatchHandler>(handler: H) -> Self {
-        let (handler, queue) = (Arc::new(handler), Queue::new(LANES));
+        let (handler, queue) = (Arc::new(handler), std::sync::OnceLock::new());
         let join: Join = Box::new(move |core, write, weight| {
             let parse = || {
                 let request = H::Request::decode(write.call.message.clone()).ok()?;
@@ -63,9 +63,7 @@ impl Group {
             let (seat, answer) = oneshot::channel();
             let member =
                 Member { write: write.clone(), input, seat, span: Span::current(), weight };
-            if let Some(lane) = queue.push(member) {
-                start(core.clone(), handler.clone(), lane);
-            }
+            queue.get_or_init(|| batcher(core, handler.clone())).push(member);
             Some(answer)
         });
         Self { room: Arc::new(Semaphore::new(MAX_QUEUED * MAX_BYTES)), join }
@@ -79,20 +77,24 @@ impl Group {
     }
 }
 
-fn start<H: BatchHandler>(core: Arc<Core>, handler: Arc<H>, mut lane: Lane<Member<H::Input>>) {
-    core.tasks.clone().spawn(async move {
-        while lane.has_work() {
-            let turn = take_turn(&core, &*handler, &lane);
-            lane.attend(turn, |relief| start(core.clone(), handler.clone(), relief)).await;
+fn batcher<H: BatchHandler>(core: &Arc<Core>, handler: Arc<H>) -> Batcher<Member<H::Input>> {
+    let weak = Arc::downgrade(core);
+    Batcher::new(LANES, core.tasks.clone(), move |batch| {
+        let (core, handler) = (weak.upgrade(), handler.clone());
+        async move {
+            match core {
+                Some(core) => take_turn(&core, &*handler, batch).await,
+                None => drop(batch.take_all()),
+            }
         }
-    });
+    })
 }
 
-async fn take_turn<H: BatchHandler>(core: &Core, handler: &H, lane: &Lane<Member<H::Input>>) {
-    match core.await_connection(core.shelf.take()).await {
+async fn take_turn<H: BatchHandler>(core: &Core, handler: &H, lane: Batch<Member<H::Input>>) {
+    match core.await_connection(core.shelf.acquire()).await {
         Ok(mut connection) => {
             if next_group(core, handler, &mut connection, lane).await {
-                connection.put_back();
+                connection.keep();
             }
         }
         Err(error) => {
@@ -109,7 +111,7 @@ async fn next_group<H: BatchHandler>(
     core: &Core,
     handler: &H,
     connection: &mut PgConnection,
-    lane: &Lane<Member<H::Input>>,
+    lane: Batch<Member<H::Input>>,
 ) -> bool {
     // Members are taken after BEGIN, so that those who arrive during its round trip get in.
     let transaction = connection.begin_with(store::BEGIN_GROUP).await;

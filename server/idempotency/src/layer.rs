@@ -10,6 +10,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use http::{Request, Response, request::Parts};
+use onceward_support::{ConnectionCache, trace};
 use prost_reflect::MessageDescriptor;
 use sqlx::{PgPool, PgTransaction};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -23,7 +24,6 @@ use crate::{
     group::Group,
     metrics::{Fate, Metrics},
     outcome, recovery, store,
-    support::{Shelf, trace},
     twins::Twins,
     write,
 };
@@ -34,7 +34,7 @@ pub(crate) type Identify = Box<dyn Fn(&Parts) -> Result<String, Status> + Send +
 
 pub(crate) struct Core {
     pub pool: PgPool,
-    pub shelf: Shelf,
+    pub shelf: ConnectionCache,
     pub settings: Settings,
     pub identify: Identify,
     /// By path. `None` is a read.

@@ -6,13 +6,12 @@
 
 use std::time::Duration;
 
+use onceward_support::{IndexedQuery, trace};
 use sqlx::{PgConnection, Row, postgres::PgRow};
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{
-    claim::Verdict, indexed::IndexedQuery, key::Key, layer::Core, support::trace, write::Call,
-};
+use crate::{claim::Verdict, key::Key, layer::Core, write::Call};
 
 /// Names one attempt at one claim. Once a takeover has moved the attempt on, it matches nothing.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, Version, header::CONTENT_TYPE};
+use onceward_support::{Next, repeat, trace};
 use tokio_util::task::TaskTracker;
 use tonic::metadata::GRPC_CONTENT_TYPE;
 use tracing::Instrument;
@@ -12,7 +13,6 @@ use crate::{
     layer::{Core, Handler},
     lease::{self, Recovered},
     metrics::Fate,
-    support::{Next, repeat, trace},
     write::Call,
 };
 

@@ -1,5 +1,6 @@
 //! The statements on `keys`. Each takes a set, so that one request and a group share them.
 
+use onceward_support::trace;
 use sqlx::{PgConnection, PgPool, Row, postgres::PgRow};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -8,7 +9,6 @@ use crate::{
     fingerprint::Fingerprint,
     key::Key,
     outcome::{Columns, Outcome},
-    support::trace,
 };
 
 /// Starts a transaction for one request.

@@ -2,20 +2,19 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, PoisonError, RwLock, Weak},
     time::{Duration, Instant},
 };
 
 use http::{HeaderMap, header::AUTHORIZATION};
-use onceward_idempotency::{
-    database_error,
-    support::{Lane, Queue},
-};
+use onceward_idempotency::database_error;
+use onceward_support::{Batch, Batcher};
 use sqlx::PgPool;
 use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
 };
+use tokio_util::task::TaskTracker;
 use tonic::Status;
 
 use super::{Caller, Scope, token};
@@ -33,7 +32,7 @@ type Waiter = oneshot::Sender<Result<(), Status>>;
 pub struct Verifier {
     pool: PgPool,
     copy: RwLock<Option<Snapshot>>,
-    waiting: Queue<Waiter>,
+    waiting: Batcher<Waiter>,
 }
 
 struct Snapshot {
@@ -45,13 +44,18 @@ struct Snapshot {
 
 impl Verifier {
     pub fn new(pool: PgPool) -> Arc<Self> {
-        Arc::new(Self { pool, copy: RwLock::default(), waiting: Queue::new(1) })
+        Arc::new_cyclic(|verifier: &Weak<Self>| {
+            let verifier = verifier.clone();
+            let load = move |batch| Self::load_for(verifier.clone(), batch);
+            Self {
+                pool,
+                copy: RwLock::default(),
+                waiting: Batcher::new(1, TaskTracker::new(), load),
+            }
+        })
     }
 
-    pub async fn authenticate(
-        self: &Arc<Self>,
-        headers: &HeaderMap,
-    ) -> Result<Arc<Caller>, Status> {
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Status> {
         let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         match header.and_then(|header| header.split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
@@ -64,11 +68,11 @@ impl Verifier {
     }
 
     /// Fails if the caller's token has been revoked or rotated since it was authenticated.
-    pub async fn recheck(self: &Arc<Self>, caller: &Caller) -> Result<(), Status> {
+    pub async fn recheck(&self, caller: &Caller) -> Result<(), Status> {
         self.verify(&caller.token_hash).await.map(drop)
     }
 
-    async fn verify(self: &Arc<Self>, hash: &token::Hash) -> Result<Arc<Caller>, Status> {
+    async fn verify(&self, hash: &token::Hash) -> Result<Arc<Caller>, Status> {
         if let Some(caller) = self.look_up(hash) {
             return Ok(caller);
         }
@@ -78,7 +82,7 @@ impl Verifier {
         self.look_up(hash).ok_or_else(unknown)
     }
 
-    fn look_up(self: &Arc<Self>, hash: &token::Hash) -> Option<Arc<Caller>> {
+    fn look_up(&self, hash: &token::Hash) -> Option<Arc<Caller>> {
         let copy = self.copy.read().unwrap_or_else(PoisonError::into_inner);
         let copy = copy.as_ref()?;
         let age = copy.taken.elapsed();
@@ -88,25 +92,22 @@ impl Verifier {
         copy.callers.get(hash).filter(|_| age < TRUST_FOR).cloned()
     }
 
-    fn reload(self: &Arc<Self>) -> oneshot::Receiver<Result<(), Status>> {
+    fn reload(&self) -> oneshot::Receiver<Result<(), Status>> {
         let (waiter, loaded) = oneshot::channel();
-        if let Some(lane) = self.waiting.push(waiter) {
-            tokio::spawn(self.clone().serve(lane));
-        }
+        self.waiting.push(waiter);
         loaded
     }
 
-    async fn serve(self: Arc<Self>, mut lane: Lane<Waiter>) {
-        while lane.has_work() {
-            let waiters = lane.take_all();
-            // A slower load would be too old to trust when it arrived.
-            let loaded = timeout(TRUST_FOR - REFRESH_AFTER, self.load()).await;
-            let loaded = loaded.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(database_error);
-            for waiter in waiters {
-                waiter.send(loaded.clone()).ok();
-            }
-            sleep(BETWEEN_LOADS).await;
+    async fn load_for(verifier: Weak<Self>, batch: Batch<Waiter>) {
+        let waiters = batch.take_all();
+        let Some(verifier) = verifier.upgrade() else { return };
+        // A slower load would be too old to trust when it arrived.
+        let loaded = timeout(TRUST_FOR - REFRESH_AFTER, verifier.load()).await;
+        let loaded = loaded.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(database_error);
+        for waiter in waiters {
+            waiter.send(loaded.clone()).ok();
         }
+        sleep(BETWEEN_LOADS).await;
     }
 
     async fn load(&self) -> sqlx::Result<()> {

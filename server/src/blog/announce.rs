@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use onceward_idempotency::support::Next;
+use onceward_support::{IndexedQuery, Next};
 use sqlx::PgPool;
 
 use super::row::{self, post_columns};
-use crate::{
-    outbox::{Bell, Events, PostEvent},
-    queries::IndexedQuery,
-};
+use crate::outbox::{Events, Notifier, PostEvent};
 
 const BATCH: usize = 100;
 
@@ -28,7 +25,7 @@ pub const TAKE_DUE: IndexedQuery = IndexedQuery {
     samples: &["SELECT 100"],
 };
 
-pub async fn pass(pool: &PgPool, bell: &Bell) -> sqlx::Result<Next> {
+pub async fn pass(pool: &PgPool, notifier: &Notifier) -> sqlx::Result<Next> {
     let mut transaction = pool.begin().await?;
     let rows = sqlx::query(TAKE_DUE.sql).bind(BATCH as i64).fetch_all(&mut *transaction).await?;
     if !rows.is_empty() {
@@ -38,7 +35,7 @@ pub async fn pass(pool: &PgPool, bell: &Bell) -> sqlx::Result<Next> {
         }
         events.enqueue(&mut transaction).await?;
         transaction.commit().await?;
-        bell.ring();
+        notifier.notify();
     }
     Ok(if rows.len() == BATCH { Next::Now } else { Next::After(Duration::from_millis(500)) })
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use onceward_api::v1::{CreatePostRequest, Post};
-use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
+use onceward_idempotency::{BatchHandler, BatchResult};
+use onceward_support::trace;
 use sqlx::{PgConnection, types::Json};
 use tonic::Status;
 use tracing::Instrument;

@@ -1,7 +1,8 @@
 //! UpsertPost, UpdatePost and DeletePost. Each locks its post, and decides from what it finds.
 
 use onceward_api::v1::{DeletePostRequest, Post, UpdatePostRequest, UpsertPostRequest};
-use onceward_idempotency::{BatchHandler, database_error, support::trace};
+use onceward_idempotency::{BatchHandler, database_error};
+use onceward_support::{IndexedQuery, trace};
 use sqlx::{Encode, PgConnection, Postgres, Row, Type, postgres::PgRow};
 use tonic::Status;
 use tracing::Instrument;
@@ -15,7 +16,6 @@ use super::{
 };
 use crate::{
     outbox::{Events, PostEvent},
-    queries::IndexedQuery,
     rpc::{
         errors::{ETAG_MISMATCH, SLUG_TAKEN},
         field,

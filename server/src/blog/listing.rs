@@ -1,6 +1,7 @@
 //! One page of posts, as one range of one index.
 
 use onceward_api::v1::{Post, PostFilter, PostState, PostView, post_filter};
+use onceward_support::IndexedQuery;
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 use uuid::Uuid;
@@ -9,7 +10,6 @@ use super::row::{self, post_columns};
 use crate::{
     auth::{Caller, Scope},
     database::{Reader, Readers},
-    queries::IndexedQuery,
     rpc::{field, paging, time},
 };
 

@@ -3,6 +3,7 @@
 use std::{hash::Hash, sync::Arc};
 
 use onceward_api::v1::{GetPostRequest, Post, get_post_request::By};
+use onceward_support::IndexedQuery;
 use sqlx::{
     Decode, Encode, Postgres, Row, Type,
     postgres::{PgHasArrayType, PgRow},
@@ -14,7 +15,6 @@ use super::row::{self, post_columns};
 use crate::{
     auth::{Caller, Scope},
     database::Reader,
-    queries::IndexedQuery,
     rpc::{errors::NOT_FOUND, field, sharing::Lookups},
 };
 

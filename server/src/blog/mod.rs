@@ -12,8 +12,9 @@ pub mod slug;
 mod stream;
 mod views;
 
+use onceward_support::IndexedQuery;
+
 pub use self::{create::CreatePost, service::Blog, views::RecordView};
-use crate::queries::IndexedQuery;
 
 pub const QUERIES: &[IndexedQuery] = &[
     lookup::BY_ID,

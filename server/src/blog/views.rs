@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use onceward_api::v1::{RecordViewRequest, RecordViewResponse};
-use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
+use onceward_idempotency::{BatchHandler, BatchResult};
+use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use super::lookup::unknown;
-use crate::{queries::IndexedQuery, rpc::field};
+use crate::rpc::field;
 
 /// Adds $2 views to the visible posts $1, and returns the counts from before. `IS TRUE` keeps the
 /// planner from taking the test of visibility for a reason to use a listing's index. A group's

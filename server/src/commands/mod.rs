@@ -10,7 +10,7 @@ mod outbox;
 mod remote;
 pub mod table;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser};
 
@@ -91,16 +91,6 @@ pub fn explain(error: &anyhow::Error) -> String {
         _ if said.contains(&cause) => said,
         _ => format!("{said}: {cause}"),
     })
-}
-
-/// Parses a duration such as `500ms`, `30s` or `7d`.
-pub fn duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    anyhow::ensure!(
-        !duration.is_zero() && duration <= Duration::from_secs(100 * 365 * 24 * 3600),
-        "it must be more than zero and at most 100 years"
-    );
-    Ok(duration)
 }
 
 /// Gives every flag its `ONCEWARD_*` variable. Help never shows their values, which may be secret.

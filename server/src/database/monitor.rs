@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_idempotency::support::{Next, repeat};
+use onceward_support::{Next, repeat};
 use sqlx::{
     ConnectOptions, Executor, PgConnection, PgPool,
     pool::PoolConnectionMetadata,

@@ -1,6 +1,6 @@
 //! Runs the queries of read RPCs.
 
-use onceward_idempotency::support::{Shelf, trace};
+use onceward_support::{ConnectionCache, trace};
 use sqlx::{
     PgPool, Postgres,
     postgres::{PgArguments, PgRow},
@@ -9,11 +9,11 @@ use sqlx::{
 use tracing::Instrument;
 
 #[derive(Clone)]
-pub struct Reader(Shelf);
+pub struct Reader(ConnectionCache);
 
 impl Reader {
     pub fn new(pool: PgPool) -> Self {
-        Self(Shelf::new(pool))
+        Self(ConnectionCache::new(pool))
     }
 
     /// `summary` names the query in traces.
@@ -23,9 +23,9 @@ impl Reader {
         query: Map<'_, Postgres, impl FnMut(PgRow) -> sqlx::Result<T> + Send, PgArguments>,
     ) -> sqlx::Result<Vec<T>> {
         let reading = async {
-            let mut connection = self.0.take().await?;
+            let mut connection = self.0.acquire().await?;
             let rows = query.fetch_all(&mut *connection).await?;
-            connection.put_back();
+            connection.keep();
             Ok(rows)
         };
         reading.instrument(trace::database(summary)).await

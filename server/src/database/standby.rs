@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_idempotency::support::{Next, repeat};
+use onceward_support::{Next, repeat};
 use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

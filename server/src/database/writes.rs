@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use onceward_idempotency::support::trace;
+use onceward_support::trace;
 use sqlx::{Arguments, AssertSqlSafe, Encode, PgConnection, Postgres, Type, postgres::PgArguments};
 use tracing::Instrument;
 

@@ -10,6 +10,7 @@ mod report;
 use std::time::Duration;
 
 use anyhow::Context;
+use onceward_support::IndexedQuery;
 use sqlx::{Connection, Executor, PgConnection};
 
 use self::catalog::Catalog;
@@ -17,7 +18,7 @@ pub use self::{
     finding::{Finding, Kind},
     report::Report,
 };
-use crate::{database, queries::IndexedQuery};
+use crate::database;
 
 /// PostgreSQL itself holds the examination to reading, and to brief waits. With nothing else on the
 /// search path, every name that it prints is qualified.

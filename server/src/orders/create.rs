@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderLine, OrderState};
-use onceward_idempotency::{BatchHandler, BatchResult, support::trace};
+use onceward_idempotency::{BatchHandler, BatchResult};
+use onceward_support::trace;
 use prost::Message;
 use sqlx::{Executor, PgConnection, types::Json};
 use tonic::Status;

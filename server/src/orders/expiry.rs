@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use onceward_api::v1::OrderState;
-use onceward_idempotency::support::Next;
+use onceward_support::{IndexedQuery, Next};
 use sqlx::PgPool;
 
 use super::{
     lifecycle::{LockedOrder, save_all},
     row::order_columns,
 };
-use crate::{
-    outbox::{Bell, OrderEvent},
-    queries::IndexedQuery,
-};
+use crate::outbox::{Notifier, OrderEvent};
 
 const BATCH: usize = 100;
 
@@ -29,7 +26,7 @@ pub const LOCK_EXPIRED: IndexedQuery = IndexedQuery {
     samples: &["SELECT 100"],
 };
 
-pub async fn pass(pool: &PgPool, bell: &Bell) -> sqlx::Result<Next> {
+pub async fn pass(pool: &PgPool, notifier: &Notifier) -> sqlx::Result<Next> {
     let mut transaction = pool.begin().await?;
     let query = sqlx::query(LOCK_EXPIRED.sql).bind(BATCH as i64).try_map(LockedOrder::from_row);
     let mut orders = query.fetch_all(&mut *transaction).await?;
@@ -37,7 +34,7 @@ pub async fn pass(pool: &PgPool, bell: &Bell) -> sqlx::Result<Next> {
         orders.iter_mut().for_each(|order| order.set_state(OrderState::Expired));
         save_all(&mut transaction, &mut orders, Some(OrderEvent::Expired)).await?;
         transaction.commit().await?;
-        bell.ring();
+        notifier.notify();
     }
     Ok(if orders.len() == BATCH { Next::Now } else { Next::After(Duration::from_millis(500)) })
 }

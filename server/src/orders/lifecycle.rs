@@ -6,7 +6,8 @@
 use std::ops::{Deref, DerefMut};
 
 use onceward_api::v1::{Order, OrderState};
-use onceward_idempotency::{database_error, support::trace};
+use onceward_idempotency::database_error;
+use onceward_support::{IndexedQuery, trace};
 use sqlx::{PgConnection, postgres::PgRow};
 use tonic::Status;
 use tracing::Instrument;
@@ -19,7 +20,6 @@ use super::{
 use crate::{
     database::{Writes, column},
     outbox::{Events, OrderEvent},
-    queries::IndexedQuery,
     rpc::errors::{NOT_FOUND, WRONG_ORDER_STATE},
 };
 

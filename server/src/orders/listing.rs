@@ -4,6 +4,7 @@ use onceward_api::v1::{
     ListOrdersRequest, ListOrdersResponse, Order, OrderState, list_orders_request::By,
 };
 use onceward_idempotency::database_error;
+use onceward_support::IndexedQuery;
 use serde::Serialize;
 use tonic::Status;
 use uuid::Uuid;
@@ -14,7 +15,6 @@ use super::{
 };
 use crate::{
     database::Reader,
-    queries::IndexedQuery,
     rpc::{field, paging},
 };
 

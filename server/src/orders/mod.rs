@@ -9,8 +9,9 @@ mod row;
 mod service;
 mod stock;
 
+use onceward_support::IndexedQuery;
+
 pub use self::{create::CreateOrder, service::Shop};
-use crate::queries::IndexedQuery;
 
 pub const QUERIES: &[IndexedQuery] = &[
     products::GET,

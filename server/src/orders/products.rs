@@ -3,7 +3,8 @@
 use onceward_api::v1::{
     AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
 };
-use onceward_idempotency::{database_error, support::trace};
+use onceward_idempotency::database_error;
+use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
@@ -14,7 +15,6 @@ use super::{
 };
 use crate::{
     database::{Reader, Writes},
-    queries::IndexedQuery,
     rpc::{
         errors::AMOUNT_TOO_LARGE,
         field::{self, KIB},

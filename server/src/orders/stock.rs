@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use onceward_api::v1::Product;
-use onceward_idempotency::support::trace;
+use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
@@ -11,7 +11,6 @@ use tracing::Instrument;
 use super::row::{self, product_columns};
 use crate::{
     database::Writes,
-    queries::IndexedQuery,
     rpc::errors::{NOT_FOUND, OUT_OF_STOCK},
 };
 

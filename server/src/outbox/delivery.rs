@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use onceward_idempotency::support::{Next, repeat, trace};
+use onceward_support::{Next, repeat, trace};
 use sqlx::PgPool;
 use tokio::{
     sync::Notify,
@@ -30,16 +30,16 @@ const ACTIVE_FOR: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// Wakes this replica's workers after a commit. NOTIFY would serialise the commits.
 #[derive(Clone)]
-pub struct Bell(Arc<[Arc<Notify>]>);
+pub struct Notifier(Arc<[Arc<Notify>]>);
 
-impl Bell {
-    pub fn ring(&self) {
+impl Notifier {
+    pub fn notify(&self) {
         self.0.iter().for_each(|route| route.notify_one());
     }
 }
 
 /// Delivers to the destinations that this replica has, and leaves all other messages alone.
-pub struct Courier(Vec<Route>);
+pub struct Dispatcher(Vec<Route>);
 
 struct Route {
     destination: Destination,
@@ -48,15 +48,15 @@ struct Route {
     window: Duration,
 }
 
-impl Courier {
+impl Dispatcher {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let (timeout, window) = (settings.delivery_timeout, settings.delivery_window);
         let route = |destination| Route { destination, wake: Arc::default(), timeout, window };
         Ok(Self(settings.destinations()?.into_iter().map(route).collect()))
     }
 
-    pub fn bell(&self) -> Bell {
-        Bell(self.0.iter().map(|route| route.wake.clone()).collect())
+    pub fn notifier(&self) -> Notifier {
+        Notifier(self.0.iter().map(|route| route.wake.clone()).collect())
     }
 
     /// Returns once every write from now on will be queued for these destinations.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::{email::Mailer, store::Message, webhook::Webhook};
-use crate::commands::duration;
+use crate::flags::duration;
 
 #[derive(clap::Args)]
 #[group(skip)]

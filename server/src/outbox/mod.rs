@@ -9,11 +9,12 @@ mod letter;
 pub mod store;
 mod webhook;
 
+use onceward_support::IndexedQuery;
+
 pub use self::{
-    delivery::{Bell, Courier},
+    delivery::{Dispatcher, Notifier},
     destination::Settings,
     event::{Events, OrderEvent, PostEvent},
 };
-use crate::queries::IndexedQuery;
 
 pub const QUERIES: &[IndexedQuery] = &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE];

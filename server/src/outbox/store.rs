@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
+use onceward_support::IndexedQuery;
 use sqlx::{PgExecutor, PgPool};
 use uuid::Uuid;
 
-use crate::{database::column, queries::IndexedQuery};
+use crate::database::column;
 
 #[derive(sqlx::FromRow)]
 pub(super) struct Message {

@@ -14,7 +14,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::{sandbox, stripe::Stripe};
-use crate::commands::duration;
+use crate::flags::duration;
 
 const STRIPE_URL: &str = "https://api.stripe.com";
 

@@ -1,10 +1,8 @@
 //! The catalogue of errors. The idempotency layer has those that concern keys.
 
 pub use onceward_idempotency::{
+    DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, Problem, Reason, UNKNOWN_METHOD,
     database_error,
-    support::{
-        DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, Problem, Reason, UNKNOWN_METHOD,
-    },
 };
 use tonic::Code;
 

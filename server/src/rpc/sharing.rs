@@ -11,8 +11,9 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use onceward_idempotency::support::{Lane, Queue};
+use onceward_support::{Batch, Batcher};
 use tokio::{sync::oneshot, time::timeout};
+use tokio_util::task::TaskTracker;
 use tonic::Status;
 use tracing::{Instrument, Span};
 
@@ -21,7 +22,7 @@ use super::errors::{INTERNAL, database_error};
 /// Longer than the statement timeout: only a connection that has gone silent reaches it.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
-type Query<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, sqlx::Result<Out>> + Send + Sync>;
+type Query<In, Out> = Arc<dyn Fn(In) -> BoxFuture<'static, sqlx::Result<Out>> + Send + Sync>;
 
 struct Waiter<V> {
     answer: oneshot::Sender<Result<V, Status>>,
@@ -29,47 +30,32 @@ struct Waiter<V> {
 }
 
 /// Lookups of single rows, sent as one query for all the keys that are waiting.
-pub struct Lookups<K, V> {
-    queue: Queue<(K, Waiter<Option<V>>)>,
-    query: Query<Vec<K>, Vec<(K, V)>>,
-}
+pub struct Lookups<K, V>(Batcher<(K, Waiter<Option<V>>)>);
 
 impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookups<K, V> {
-    const LANES: usize = 2;
+    const WORKERS: usize = 2;
     const MAX_KEYS: usize = 64;
 
     pub fn new<F: Future<Output = sqlx::Result<Vec<(K, V)>>> + Send + 'static>(
         query: impl Fn(Vec<K>) -> F + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let query: Query<_, _> = Box::new(move |keys| query(keys).boxed());
-        Arc::new(Self { queue: Queue::new(Self::LANES), query })
+        let query: Query<_, _> = Arc::new(move |keys| query(keys).boxed());
+        let look_up =
+            move |batch: Batch<_>| Self::look_up(query.clone(), batch.take(Self::MAX_KEYS, |_| 1));
+        Arc::new(Self(Batcher::new(Self::WORKERS, TaskTracker::new(), look_up)))
     }
 
-    pub async fn get(self: &Arc<Self>, key: K) -> Result<Option<V>, Status> {
-        wait(|waiter| {
-            if let Some(lane) = self.queue.push((key, waiter)) {
-                self.clone().start(lane);
-            }
-        })
-        .await
+    pub async fn get(&self, key: K) -> Result<Option<V>, Status> {
+        wait(|waiter| self.0.push((key, waiter))).await
     }
 
-    fn start(self: Arc<Self>, mut lane: Lane<(K, Waiter<Option<V>>)>) {
-        tokio::spawn(async move {
-            while lane.has_work() {
-                let batch = self.look_up(lane.take(Self::MAX_KEYS, |_| 1));
-                lane.attend(batch, |relief| self.clone().start(relief)).await;
-            }
-        });
-    }
-
-    async fn look_up(&self, batch: Vec<(K, Waiter<Option<V>>)>) {
+    async fn look_up(query: Query<Vec<K>, Vec<(K, V)>>, batch: Vec<(K, Waiter<Option<V>>)>) {
         let mut waiting = HashMap::<K, Vec<_>>::new();
         for (key, waiter) in batch.into_iter().filter(|(_, waiter)| !waiter.answer.is_closed()) {
             waiting.entry(key).or_default().push(waiter);
         }
         let Some(first) = waiting.values().flatten().next() else { return };
-        let query = (self.query)(waiting.keys().cloned().collect());
+        let query = query(waiting.keys().cloned().collect());
         let rest = match run(query, first.span.clone()).await {
             Ok(found) => {
                 for (key, value) in found {
@@ -94,7 +80,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<
     pub fn new<F: Future<Output = sqlx::Result<V>> + Send + 'static>(
         query: impl Fn(K) -> F + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let query: Query<_, _> = Box::new(move |key| query(key).boxed());
+        let query: Query<_, _> = Arc::new(move |key| query(key).boxed());
         Arc::new(Self { waiting: Mutex::default(), query })
     }
 

@@ -1,6 +1,7 @@
 //! Wires the features to the database, to the layer and to each other.
 
-use onceward_idempotency::{IdempotencyLayer, support::repeat};
+use onceward_idempotency::IdempotencyLayer;
+use onceward_support::repeat;
 use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,7 @@ use crate::{
     blog::{self, Blog},
     database::{Database, Monitor, Readers},
     orders::{self, CreateOrder, Shop},
-    outbox::{Bell, Courier},
+    outbox::{Dispatcher, Notifier},
     payments::Payments,
     telemetry::Telemetry,
 };
@@ -26,7 +27,7 @@ pub async fn start(
     settings: Settings,
     database: &Database,
     standby: Option<PgConnectOptions>,
-    courier: Courier,
+    dispatcher: Dispatcher,
     telemetry: &Telemetry,
     Lifecycle { tasks, draining, stop, .. }: &Lifecycle,
 ) -> anyhow::Result<(Pipeline, IdempotencyLayer)> {
@@ -38,16 +39,16 @@ pub async fn start(
     let is_local = database.local.is_some();
     let payments = Payments::start(settings.payments, is_local, pool.clone()).await?;
     let create_order = CreateOrder { expiry: settings.order_expiry };
-    let (bell, ringer) = (courier.bell(), courier.bell());
+    let (notifier, after_commit) = (dispatcher.notifier(), dispatcher.notifier());
     let layer = routes::idempotency(pool.clone(), create_order)
         .retention(settings.key_retention)
         .lease(settings.lease)
         .realm(payments.realm())
-        .after_commit(move || ringer.ring())
+        .after_commit(move || after_commit.notify())
         .build()
         .await?;
     // Before any write, recovered ones too, so that none misses a destination.
-    courier.start(&pool, tasks, stop).await?;
+    dispatcher.start(&pool, tasks, stop).await?;
 
     let health = Health::serving().await;
     let blog = Blog::new(readers.clone(), verifier.clone(), draining.clone());
@@ -64,14 +65,14 @@ pub async fn start(
     tasks.spawn(monitor.run(stop.clone()));
     tasks.spawn(readers.watch(control.clone(), stop.clone()));
     tasks.spawn(telemetry.watch_backlogs(control, stop.clone()));
-    tasks.spawn(clockwork(pool, bell, stop.clone()));
+    tasks.spawn(scheduled_jobs(pool, notifier, stop.clone()));
     Ok((pipeline, layer))
 }
 
 /// The work that the passing of time causes.
-async fn clockwork(pool: PgPool, bell: Bell, stop: CancellationToken) {
+async fn scheduled_jobs(pool: PgPool, notifier: Notifier, stop: CancellationToken) {
     tokio::join!(
-        repeat("order expiry", stop.clone(), || orders::expiry::pass(&pool, &bell)),
-        repeat("announcing posts", stop.clone(), || blog::announce::pass(&pool, &bell)),
+        repeat("order expiry", stop.clone(), || orders::expiry::pass(&pool, &notifier)),
+        repeat("announcing posts", stop.clone(), || blog::announce::pass(&pool, &notifier)),
     );
 }

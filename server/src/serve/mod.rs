@@ -17,11 +17,11 @@ use self::{
     listener::Listener,
     local::Welcome,
 };
-use crate::{database, outbox::Courier, telemetry::Telemetry};
+use crate::{database, outbox::Dispatcher, telemetry::Telemetry};
 
 pub async fn run(settings: Settings, telemetry: &Telemetry) -> anyhow::Result<()> {
     // Settings are checked and ports taken before anything slow or lasting is done.
-    let courier = Courier::new(&settings.outbox)?;
+    let dispatcher = Dispatcher::new(&settings.outbox)?;
     let standby = settings.read_database_url.as_deref().map(database::parse_url).transpose()?;
     let is_local = settings.database.is_local();
     let listener = Listener::bind(&settings.listener, is_local, settings.max_in_flight)?;
@@ -37,7 +37,7 @@ pub async fn run(settings: Settings, telemetry: &Telemetry) -> anyhow::Result<()
 
     let lifecycle = Lifecycle::new(settings.drain_delay, settings.shutdown_timeout);
     let (pipeline, layer) =
-        assembly::start(settings, &database, standby, courier, telemetry, &lifecycle).await?;
+        assembly::start(settings, &database, standby, dispatcher, telemetry, &lifecycle).await?;
 
     // Whoever reads the first line may send a signal at once.
     let signals = Signals::listen()?;

@@ -5,10 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
-use onceward_idempotency::{
-    Idempotency,
-    support::{frame_message, read_message},
-};
+use onceward_idempotency::{Idempotency, frame_message, read_message};
 use tokio::{sync::watch, time::timeout};
 use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;

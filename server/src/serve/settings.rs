@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use clap::value_parser;
 
 use super::listener;
-use crate::{commands::duration, database::DatabaseArgs, outbox, payments, telemetry::LogFormat};
+use crate::{database::DatabaseArgs, flags::duration, outbox, payments, telemetry::LogFormat};
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use onceward_idempotency::support::{Next, repeat};
+use onceward_support::{Next, repeat};
 use opentelemetry::{KeyValue, global};
 use sqlx::PgPool;
 use tokio::time::Instant;

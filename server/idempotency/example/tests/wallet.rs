@@ -53,7 +53,7 @@ async fn a_transfer_moves_money_once_and_a_refused_one_never_does() {
 }
 
 #[tokio::test]
-async fn a_withdrawal_pays_once_through_a_lost_answer_and_a_declined_one_is_put_back() {
+async fn a_withdrawal_pays_once_through_a_lost_answer_and_a_declined_one_is_keep() {
     let mut demo = Demo::start().await;
     let withdraw = |account: &str| {
         request("ann", account, WithdrawRequest { bank_account: account.into(), cents: 40 })

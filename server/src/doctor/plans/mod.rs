@@ -6,6 +6,7 @@ mod remedy;
 mod seek;
 mod trial;
 
+use onceward_support::IndexedQuery;
 use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
@@ -18,7 +19,6 @@ use super::{
     catalog::{Catalog, Index},
     finding::{Finding, Kind},
 };
-use crate::queries::IndexedQuery;
 
 #[derive(Debug, Serialize)]
 pub struct Check {

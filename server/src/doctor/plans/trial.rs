@@ -1,12 +1,12 @@
 //! Tries one query's plans on its samples, running only what is harmless to run.
 
+use onceward_support::IndexedQuery;
 use sqlx::PgConnection;
 
 use super::{
     explain::{Arguments, Mode, Node, explain, measure},
     faults::{Fault, Judge},
 };
-use crate::queries::IndexedQuery;
 
 /// A custom plan knows when a range is nearly empty, as that of scheduled posts often is, and then
 /// rightly takes the smallest index that has the range. So it may read this many pages more than

@@ -18,12 +18,12 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{StatusCode, header};
+use onceward_support::IndexedQuery;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use sqlx::PgPool;
 
 use self::answer::Answer;
-use crate::queries::IndexedQuery;
 
 pub const QUERIES: &[IndexedQuery] = &[once::KEEP];
 

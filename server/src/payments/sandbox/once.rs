@@ -4,6 +4,7 @@ use axum::Form;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode, Uri};
+use onceward_support::IndexedQuery;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{PgConnection, PgPool};
@@ -11,7 +12,6 @@ use sqlx::{PgConnection, PgPool};
 use super::answer::Answer;
 use super::params::Params;
 use super::{intents, refunds};
-use crate::queries::IndexedQuery;
 
 /// Serves every POST of the API.
 pub async fn write(

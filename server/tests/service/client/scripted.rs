@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::join_all;
 use http::HeaderMap;
 use onceward_client::{Client, Code, Status};
-use onceward_idempotency::support::Reason;
+use onceward_idempotency::Reason;
 use opentelemetry::{
     Context, SpanId, TraceFlags, TraceId,
     context::FutureExt,

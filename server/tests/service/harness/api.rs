@@ -7,7 +7,7 @@ use onceward_api::v1::{
     blog_service_client::BlogServiceClient, key_service_client::KeyServiceClient,
     order_service_client::OrderServiceClient,
 };
-use onceward_idempotency::support::frame_message;
+use onceward_idempotency::frame_message;
 use tonic::{
     Request, Status,
     body::Body,

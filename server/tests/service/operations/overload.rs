@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use futures_util::future::{join_all, try_join_all};
 use onceward::auth::Scope;
 use onceward_api::v1::*;
-use onceward_idempotency::support::frame_message;
+use onceward_idempotency::frame_message;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Request, Status};

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use onceward_idempotency::support::frame_message;
+use onceward_idempotency::frame_message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body, transport::Channel};
 use tower::ServiceExt;

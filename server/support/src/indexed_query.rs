@@ -13,9 +13,3 @@ pub struct IndexedQuery {
     /// page and of a deep one.
     pub samples: &'static [&'static str],
 }
-
-/// The layer's own lookups and background queries. Those inside its SQL functions are not here,
-/// since `EXPLAIN` cannot see into a function.
-pub fn queries() -> Vec<IndexedQuery> {
-    vec![crate::expiry::DELETE_EXPIRED, crate::lease::TAKE_DUE]
-}

@@ -11,72 +11,72 @@ use std::{
 
 use sqlx::{PgConnection, PgPool, Postgres, pool::PoolConnection};
 
-use super::lock;
+use crate::mutex::lock;
 
 /// Bounds how long the pool's other users, and its checks of a connection, are put off.
 const KEEP_FOR: Duration = Duration::from_millis(20);
 
-/// Its only owner is a timer, which sends every connection in it back to the pool.
-type Row = Mutex<Vec<PoolConnection<Postgres>>>;
+/// The connections of one period of `KEEP_FOR`. All return to the pool when it ends.
+type Idle = Mutex<Vec<PoolConnection<Postgres>>>;
 
 /// A pool, and the connections that were just used.
 #[derive(Clone)]
-pub struct Shelf {
+pub struct ConnectionCache {
     pool: PgPool,
-    row: Arc<Mutex<Weak<Row>>>,
+    idle: Arc<Mutex<Weak<Idle>>>,
 }
 
-/// A connection that returns to the pool when dropped, unless it is [put back](Self::put_back).
-pub struct Borrowed<'a> {
+/// A connection that returns to the pool when dropped, unless it is [kept](Self::keep).
+pub struct CachedConnection<'a> {
     connection: PoolConnection<Postgres>,
     pool: &'a PgPool,
-    row: Weak<Row>,
+    idle: Weak<Idle>,
 }
 
-impl Shelf {
-    /// An empty shelf in front of `pool`.
+impl ConnectionCache {
+    /// An empty cache in front of `pool`.
     pub fn new(pool: PgPool) -> Self {
-        Self { pool, row: Arc::default() }
+        Self { pool, idle: Arc::default() }
     }
 
-    /// A connection from the shelf, or else from the pool.
-    pub async fn take(&self) -> sqlx::Result<Borrowed<'_>> {
-        let row = self.row();
-        let kept = row.upgrade().and_then(|row| lock(&row).pop());
+    /// A connection from the cache, or else from the pool.
+    pub async fn acquire(&self) -> sqlx::Result<CachedConnection<'_>> {
+        let idle = self.current_period();
+        let kept = idle.upgrade().and_then(|idle| lock(&idle).pop());
         let connection = match kept {
             Some(connection) => connection,
             None => self.pool.acquire().await?,
         };
-        Ok(Borrowed { connection, pool: &self.pool, row })
+        Ok(CachedConnection { connection, pool: &self.pool, idle })
     }
 
-    fn row(&self) -> Weak<Row> {
-        let mut current = lock(&self.row);
+    fn current_period(&self) -> Weak<Idle> {
+        let mut current = lock(&self.idle);
         if current.strong_count() == 0 {
-            let row = Arc::default();
-            *current = Arc::downgrade(&row);
+            let idle = Arc::default();
+            *current = Arc::downgrade(&idle);
             tokio::spawn(async move {
                 tokio::time::sleep(KEEP_FOR).await;
-                drop(row);
+                drop(idle);
             });
         }
         current.clone()
     }
 }
 
-impl Borrowed<'_> {
+impl CachedConnection<'_> {
     /// Offers the connection for another use, unless the pool is short of them. Its last statement
     /// must have succeeded and been read to the end, outside a transaction.
-    pub fn put_back(self) {
-        let Self { connection, pool, row } = self;
+    pub fn keep(self) {
+        let Self { connection, pool, idle } = self;
         let has_spare = pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections();
-        if let Some(row) = row.upgrade().filter(|_| has_spare) {
-            lock(&row).push(connection);
+        if let Some(idle) = idle.upgrade().filter(|_| has_spare) {
+            lock(&idle).push(connection);
         }
     }
 }
 
-impl Deref for Borrowed<'_> {
+impl Deref for CachedConnection<'_> {
     type Target = PgConnection;
 
     fn deref(&self) -> &PgConnection {
@@ -84,7 +84,7 @@ impl Deref for Borrowed<'_> {
     }
 }
 
-impl DerefMut for Borrowed<'_> {
+impl DerefMut for CachedConnection<'_> {
     fn deref_mut(&mut self) -> &mut PgConnection {
         &mut self.connection
     }
