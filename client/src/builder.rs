@@ -1,6 +1,6 @@
 //! A client's settings, and the checks that they are safe.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use http::Uri;
 use tonic::{
@@ -8,7 +8,7 @@ use tonic::{
     transport::{Certificate, ClientTlsConfig, Endpoint},
 };
 
-use crate::{Client, retry};
+use crate::{Client, is_loopback, retry};
 
 /// A connection that goes silent during a call is pinged after this long, and dropped after as long
 /// again. Otherwise every retry would go down the same dead connection.
@@ -168,11 +168,6 @@ fn host(uri: &Uri) -> Option<&str> {
     let port = uri.authority()?.as_str().strip_prefix(host)?;
     let well_formed = port.is_empty() || (uri.port().is_some() && !port.contains('@'));
     well_formed.then(|| host.trim_matches(['[', ']']))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 #[cfg(test)]

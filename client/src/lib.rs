@@ -66,6 +66,7 @@
 mod builder;
 mod client;
 mod error;
+mod loopback;
 mod methods;
 mod retry;
 mod stream;
@@ -76,6 +77,7 @@ mod write;
 pub use builder::{BuildError, Builder};
 pub use client::Client;
 pub use error::Error;
+pub use loopback::is_loopback;
 pub use onceward_api::v1;
 pub use prost_types;
 pub use stream::PostStream;

@@ -60,7 +60,7 @@ fn describe(caller: &Caller, key: &str, state: KeyState) -> Result<Response<Key>
     if let Some(path) = path {
         let unknown = || UNKNOWN_METHOD.because("the key was used for a newer release's method");
         let method = Method::at(&path).ok_or_else(unknown)?;
-        method.authorize(caller)?;
+        caller.authorize(method)?;
         key.method = path;
         match outcome {
             Some(Ok(response)) => {

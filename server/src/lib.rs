@@ -18,5 +18,6 @@ pub mod payments;
 pub mod queries;
 pub mod rpc;
 pub mod serve;
+mod shop;
 pub mod telemetry;
 pub mod tls;

@@ -1,7 +1,6 @@
 //! Who is calling, and what they may do.
 
 pub mod clients;
-mod scope;
 mod token;
 mod verifier;
 
@@ -9,8 +8,12 @@ use std::sync::Arc;
 
 use tonic::Status;
 
-pub use self::{scope::Scope, token::Token, verifier::Verifier};
-use crate::rpc::errors::{PERMISSION_DENIED, UNAUTHENTICATED};
+pub use self::{token::Token, verifier::Verifier};
+pub use crate::rpc::scope::Scope;
+use crate::rpc::{
+    errors::{PERMISSION_DENIED, UNAUTHENTICATED},
+    methods::{Access, Method},
+};
 
 /// An authenticated client. Every request that needs a token has one in its extensions.
 #[derive(Debug)]
@@ -28,6 +31,14 @@ impl Caller {
     /// The name under which the idempotency layer keeps this client's keys.
     pub fn key_owner(&self) -> String {
         self.id.to_string()
+    }
+
+    pub fn authorize(&self, method: &Method) -> Result<(), Status> {
+        match method.access {
+            Access::AnyClient => Ok(()),
+            Access::Scope(scope) => self.require(scope),
+            Access::Nobody => Err(PERMISSION_DENIED.because("no scope allows this method").into()),
+        }
     }
 
     pub fn require(&self, needed: Scope) -> Result<(), Status> {

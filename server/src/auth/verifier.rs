@@ -8,7 +8,7 @@ use std::{
 
 use http::{HeaderMap, header::AUTHORIZATION};
 use onceward_idempotency::database_error;
-use onceward_support::{Batch, Batcher};
+use onceward_support::{Batch, Batcher, ConnectionCache};
 use sqlx::PgPool;
 use tokio::{
     sync::oneshot,
@@ -30,7 +30,7 @@ const BETWEEN_LOADS: Duration = Duration::from_millis(100);
 type Waiter = oneshot::Sender<Result<(), Status>>;
 
 pub struct Verifier {
-    pool: PgPool,
+    connections: ConnectionCache,
     copy: RwLock<Option<Snapshot>>,
     waiting: Batcher<Waiter>,
 }
@@ -48,7 +48,7 @@ impl Verifier {
             let verifier = verifier.clone();
             let load = move |batch| Self::load_for(verifier.clone(), batch);
             Self {
-                pool,
+                connections: ConnectionCache::new(pool),
                 copy: RwLock::default(),
                 waiting: Batcher::new(1, TaskTracker::new(), load),
             }
@@ -115,7 +115,7 @@ impl Verifier {
         let rows: Vec<(i64, Vec<String>, token::Hash)> = sqlx::query_as(
             "SELECT id, scopes, token_hash FROM onceward.clients WHERE revoke_time IS NULL",
         )
-        .fetch_all(&self.pool)
+        .fetch_all(&mut *self.connections.acquire_from_pool().await?)
         .await?;
         let callers = rows.into_iter().map(|(id, scopes, token_hash)| {
             // A scope that only a newer release knows grants nothing here.

@@ -83,8 +83,6 @@ impl Monitor {
         PgPoolOptions::new()
             .max_connections(size)
             .acquire_timeout(ACQUIRE_TIMEOUT)
-            // Telemetry measures waits from this event.
-            .acquire_time_level("debug".parse().expect("it names a level"))
             .test_before_acquire(false)
             .after_connect(move |connection, _| {
                 let monitor = on_connect.clone();

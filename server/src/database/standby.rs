@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Monitor, Reader};
 
 /// How long a read waits for the standby before it goes to the primary.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STANDBY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The databases that reads can use.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ struct Standby {
     /// A moment such that the standby has everything that was committed before it.
     complete_through: Mutex<Option<Instant>>,
     /// Where the primary's WAL stood at recent moments that the standby has not reached.
-    marks: tokio::sync::Mutex<VecDeque<(Instant, i64)>>,
+    positions: tokio::sync::Mutex<VecDeque<(Instant, i64)>>,
 }
 
 impl Readers {
@@ -40,9 +40,9 @@ impl Readers {
         let standby = standby.map(|options| {
             let monitor = Monitor::of_standby(options);
             let pool = monitor.pool(primary.options().get_max_connections());
-            let (complete_through, marks) = Default::default();
+            let (complete_through, positions) = Default::default();
             let reader = Reader::new(pool.clone());
-            Arc::new(Standby { monitor, pool, reader, max_lag, complete_through, marks })
+            Arc::new(Standby { monitor, pool, reader, max_lag, complete_through, positions })
         });
         Self { primary: Reader::new(primary), standby }
     }
@@ -53,7 +53,7 @@ impl Readers {
         read: impl Fn(&'a Reader) -> F,
     ) -> sqlx::Result<T> {
         if let Some(standby) = self.standby.as_deref().filter(|standby| standby.is_usable()) {
-            match timeout(PATIENCE, read(&standby.reader)).await {
+            match timeout(STANDBY_TIMEOUT, read(&standby.reader)).await {
                 Ok(Ok(result)) => return Ok(result),
                 _ => standby.set_complete_through(None),
             }
@@ -66,13 +66,14 @@ impl Readers {
     pub async fn watch(self, control: PgPool, stop: CancellationToken) {
         let Some(standby) = &self.standby else { return };
         let pause = (standby.max_lag / 4).clamp(Duration::from_millis(20), Duration::from_secs(1));
-        let said_usable = Mutex::new(None);
+        let logged_usable = Mutex::new(None);
         let pass = || async {
-            let measured = timeout(PATIENCE, standby.measure(&control)).await;
+            let measured = timeout(STANDBY_TIMEOUT, standby.measure(&control)).await;
             let usable = standby.is_usable();
-            let said = said_usable.lock().unwrap_or_else(PoisonError::into_inner).replace(usable);
+            let logged =
+                logged_usable.lock().unwrap_or_else(PoisonError::into_inner).replace(usable);
             match measured {
-                _ if said == Some(usable) => {}
+                _ if logged == Some(usable) => {}
                 _ if usable => tracing::info!("public listings use the standby"),
                 Ok(Ok(())) => tracing::warn!("the standby lags, so listings use the primary"),
                 Ok(Err(error)) => tracing::warn!(%error, "listings use the primary"),
@@ -91,11 +92,11 @@ impl Standby {
     /// Compares WAL positions. Replay times would mistake an idle primary for lag, and a standby
     /// that has lost its primary believes that it is up to date.
     async fn measure(&self, primary: &PgPool) -> anyhow::Result<()> {
-        let mut marks = self.marks.lock().await;
+        let mut positions = self.positions.lock().await;
         let now = Instant::now();
         let written = sqlx::query_scalar("SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint");
-        marks.retain(|(moment, _)| moment.elapsed() <= self.max_lag);
-        marks.push_back((now, written.fetch_one(primary).await?));
+        positions.retain(|(moment, _)| moment.elapsed() <= self.max_lag);
+        positions.push_back((now, written.fetch_one(primary).await?));
 
         let replayed: Option<i64> = sqlx::query_scalar(
             "SELECT CASE WHEN pg_is_in_recovery()
@@ -105,7 +106,8 @@ impl Standby {
         .await?;
         let replayed =
             replayed.ok_or_else(|| anyhow::anyhow!("the read database is no standby"))?;
-        while let Some((moment, _)) = marks.pop_front_if(|(_, position)| *position <= replayed) {
+        while let Some((moment, _)) = positions.pop_front_if(|(_, position)| *position <= replayed)
+        {
             self.set_complete_through(Some(moment));
         }
         Ok(())

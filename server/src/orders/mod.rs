@@ -3,15 +3,14 @@
 mod create;
 pub mod expiry;
 pub mod lifecycle;
-mod listing;
-mod products;
+pub(crate) mod listing;
+pub(crate) mod products;
 mod row;
-mod service;
 mod stock;
 
 use onceward_support::IndexedQuery;
 
-pub use self::{create::CreateOrder, service::Shop};
+pub use self::create::CreateOrder;
 
 pub const QUERIES: &[IndexedQuery] = &[
     products::GET,

@@ -1,7 +1,5 @@
 //! Sends receipts and refund notices over SMTP.
 
-use std::net::IpAddr;
-
 use anyhow::{Context, ensure};
 use lettre::{
     AsyncSmtpTransport, AsyncTransport, Tokio1Executor,
@@ -52,8 +50,7 @@ impl Mailer {
 fn secured(url: &str) -> anyhow::Result<Url> {
     let mut url = Url::parse(url).context("--smtp-url looks like smtps://USER:PASSWORD@HOST")?;
     ensure!(matches!(url.scheme(), "smtp" | "smtps"), "--smtp-url must be smtp or smtps");
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_loopback = url.host_str().is_some_and(onceward_client::is_loopback);
     let tls = url.query_pairs().find(|(name, _)| name == "tls").map(|(_, tls)| tls.into_owned());
     match (url.scheme(), tls.as_deref()) {
         ("smtp", Some("none")) => url.set_query(None),

@@ -4,10 +4,8 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use prost_reflect::{DescriptorPool, MethodDescriptor};
 use prost_types::method_options::IdempotencyLevel;
-use tonic::Status;
 
-use super::errors::PERMISSION_DENIED;
-use crate::auth::{Caller, Scope};
+use super::scope::Scope;
 
 pub static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
     DescriptorPool::decode(onceward_api::FILE_DESCRIPTOR_SET).expect("the build wrote them")
@@ -23,10 +21,11 @@ pub struct Method {
     pub name: String,
     pub descriptor: MethodDescriptor,
     pub writes: bool,
-    access: Access,
+    pub access: Access,
 }
 
-enum Access {
+/// Who may call a method.
+pub enum Access {
     AnyClient,
     Scope(Scope),
     Nobody,
@@ -50,14 +49,6 @@ impl Method {
             writes: options.idempotency_level() != IdempotencyLevel::NoSideEffects,
             access,
             descriptor,
-        }
-    }
-
-    pub fn authorize(&self, caller: &Caller) -> Result<(), Status> {
-        match self.access {
-            Access::AnyClient => Ok(()),
-            Access::Scope(scope) => caller.require(scope),
-            Access::Nobody => Err(PERMISSION_DENIED.because("no scope allows this method").into()),
         }
     }
 }

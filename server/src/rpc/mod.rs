@@ -4,5 +4,6 @@ pub mod errors;
 pub mod field;
 pub mod methods;
 pub mod paging;
+pub mod scope;
 pub mod sharing;
 pub mod time;

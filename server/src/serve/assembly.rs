@@ -13,9 +13,10 @@ use crate::{
     auth::Verifier,
     blog::{self, Blog},
     database::{Database, Monitor, Readers},
-    orders::{self, CreateOrder, Shop},
+    orders::{self, CreateOrder},
     outbox::{Dispatcher, Notifier},
     payments::Payments,
+    shop::Shop,
     telemetry::Telemetry,
 };
 

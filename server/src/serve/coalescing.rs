@@ -27,17 +27,17 @@ const MAX_UNSENT: usize = 64 * 1024;
 #[derive(Clone, Default)]
 pub struct Traffic {
     calls: TaskTracker,
-    latest_had_company: Arc<AtomicBool>,
+    last_call_overlapped: Arc<AtomicBool>,
 }
 
 impl Traffic {
     pub fn count<F: Future>(&self, call: F) -> impl Future<Output = F::Output> + use<F> {
-        self.latest_had_company.store(!self.calls.is_empty(), Ordering::Relaxed);
+        self.last_call_overlapped.store(!self.calls.is_empty(), Ordering::Relaxed);
         self.calls.track_future(call)
     }
 
     fn is_heavy(&self) -> bool {
-        self.latest_had_company.load(Ordering::Relaxed) || !self.calls.is_empty()
+        self.last_call_overlapped.load(Ordering::Relaxed) || !self.calls.is_empty()
     }
 }
 
@@ -50,12 +50,12 @@ pub struct Coalescing {
     unsent: BytesMut,
     /// Whether bytes were added since the last flush. Waking for older ones would spin while the
     /// socket is full.
-    has_news: bool,
+    has_new_bytes: bool,
 }
 
 impl Coalescing {
     pub fn new(socket: TcpStream, traffic: Traffic) -> Self {
-        Self { socket, traffic, unsent: BytesMut::new(), has_news: false }
+        Self { socket, traffic, unsent: BytesMut::new(), has_new_bytes: false }
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -89,7 +89,7 @@ impl AsyncWrite for Coalescing {
         }
         let taken = bytes.len().min(MAX_UNSENT - self.unsent.len());
         self.unsent.extend_from_slice(&bytes[..taken]);
-        self.has_news = true;
+        self.has_new_bytes = true;
         Poll::Ready(Ok(taken))
     }
 
@@ -97,7 +97,7 @@ impl AsyncWrite for Coalescing {
         if !self.traffic.is_heavy() {
             return self.poll_send(cx);
         }
-        if std::mem::take(&mut self.has_news) {
+        if std::mem::take(&mut self.has_new_bytes) {
             cx.waker().wake_by_ref();
         }
         Poll::Ready(Ok(()))

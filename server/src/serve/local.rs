@@ -101,11 +101,11 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
     // Servers that start together take turns.
     sqlx::query("LOCK onceward.clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
     let kept = token(dir).ok().flatten().map(|text| Token::new(&text));
-    let mut namesakes = clients::list(&mut transaction).await?;
-    namesakes.retain(|client| client.name == CLIENT);
+    let mut same_name = clients::list(&mut transaction).await?;
+    same_name.retain(|client| client.name == CLIENT);
 
     let token = Token::generate();
-    match namesakes.last() {
+    match same_name.last() {
         None => clients::add(&mut transaction, CLIENT, &[Scope::All], &token).await?,
         Some(client) if client.revoke_time.is_some() => return Ok(()),
         Some(client) if kept.is_some_and(|kept| client.has(&kept)) => return Ok(()),

@@ -60,7 +60,7 @@ impl Pipeline {
         self.require_database(method)?;
         let (mut head, body) = request.into_parts();
         let caller = self.verifier.authenticate(&head.headers).await?;
-        method.authorize(&caller)?;
+        caller.authorize(method)?;
 
         let streams = method.descriptor.is_server_streaming();
         let mut ticket = self.admission.ticket(caller.id);

@@ -17,7 +17,8 @@ use crate::{
     auth::Caller,
     blog::{Blog, CreatePost, RecordView},
     keys::Keys,
-    orders::{CreateOrder, Shop},
+    orders::CreateOrder,
+    shop::Shop,
 };
 
 /// For health and reflection, which need no token.

@@ -52,12 +52,7 @@ impl Telemetry {
             // This only carries a caller's trace id to the logs, by the one span above debug level.
             None => spans(NoopTracer::new(), Level::INFO).boxed(),
         };
-        let pool_waits = metrics.is_some().then(pool_waits::layer);
-        tracing_subscriber::registry()
-            .with(spans)
-            .with(logs::layer(format))
-            .with(pool_waits)
-            .init();
+        tracing_subscriber::registry().with(spans).with(logs::layer(format)).init();
         Ok(Self { traces, metrics, registry })
     }
 

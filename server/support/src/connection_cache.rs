@@ -6,9 +6,10 @@
 use std::{
     ops::{Deref, DerefMut},
     sync::{Arc, Mutex, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use opentelemetry::{global, metrics::Histogram};
 use sqlx::{PgConnection, PgPool, Postgres, pool::PoolConnection};
 
 use crate::mutex::lock;
@@ -19,11 +20,12 @@ const KEEP_FOR: Duration = Duration::from_millis(20);
 /// The connections of one period of `KEEP_FOR`. All return to the pool when it ends.
 type Idle = Mutex<Vec<PoolConnection<Postgres>>>;
 
-/// A pool, and the connections that were just used.
+/// A pool, and the connections that were just used. It measures every wait for a connection.
 #[derive(Clone)]
 pub struct ConnectionCache {
     pool: PgPool,
     idle: Arc<Mutex<Weak<Idle>>>,
+    wait_time: Histogram<f64>,
 }
 
 /// A connection that returns to the pool when dropped, unless it is [kept](Self::keep).
@@ -34,9 +36,14 @@ pub struct CachedConnection<'a> {
 }
 
 impl ConnectionCache {
-    /// An empty cache in front of `pool`.
+    /// An empty cache in front of `pool`, which reports to the current global meter provider.
     pub fn new(pool: PgPool) -> Self {
-        Self { pool, idle: Arc::default() }
+        let wait_time = (global::meter("onceward").f64_histogram("db.client.connection.wait_time"))
+            .with_description("The time that it took to get a connection")
+            .with_unit("s")
+            .with_boundaries(vec![0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0])
+            .build();
+        Self { pool, idle: Arc::default(), wait_time }
     }
 
     /// A connection from the cache, or else from the pool.
@@ -44,10 +51,21 @@ impl ConnectionCache {
         let idle = self.current_period();
         let kept = idle.upgrade().and_then(|idle| lock(&idle).pop());
         let connection = match kept {
-            Some(connection) => connection,
-            None => self.pool.acquire().await?,
+            Some(connection) => {
+                self.wait_time.record(0.0, &[]);
+                connection
+            }
+            None => self.acquire_from_pool().await?,
         };
         Ok(CachedConnection { connection, pool: &self.pool, idle })
+    }
+
+    /// A connection that bypasses the cache, for work that needs to own it.
+    pub async fn acquire_from_pool(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+        let start = Instant::now();
+        let connection = self.pool.acquire().await;
+        self.wait_time.record(start.elapsed().as_secs_f64(), &[]);
+        connection
     }
 
     fn current_period(&self) -> Weak<Idle> {

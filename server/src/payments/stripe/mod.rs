@@ -15,7 +15,7 @@ use reqwest::{RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tracing::Instrument;
-use url::{Host, Url};
+use url::Url;
 use uuid::Uuid;
 
 use self::amount::in_stripe_units;
@@ -54,7 +54,7 @@ impl Stripe {
             .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .timeout(timeout);
-        if is_loopback(&base) {
+        if base.host_str().is_some_and(onceward_client::is_loopback) {
             // A proxy named in the environment could not reach this machine's loopback.
             http = http.no_proxy();
         }
@@ -153,14 +153,6 @@ impl Stripe {
             .push("v1")
             .extend(path);
         url
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -40,10 +40,8 @@ async fn a_reads_wait_for_a_connection_is_measured_in_the_one_series_of_waits() 
     let before = metrics.sum(POOL_WAITS, &[]).await;
     for _ in 0..50 {
         api.levels("tea").await;
-        // A read that follows another closely takes over its connection, and asks no pool.
-        tokio::time::sleep(std::time::Duration::from_millis(40)).await;
     }
-    assert!(metrics.sum(POOL_WAITS, &[]).await >= before + 40.0);
+    assert!(metrics.sum(POOL_WAITS, &[]).await >= before + 50.0);
     assert_eq!(metrics.text().await.matches(POOL_WAITS).count(), 1);
 }
 

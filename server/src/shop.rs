@@ -1,11 +1,15 @@
-//! Routes each RPC of OrderService to its logic.
+//! Routes each RPC of OrderService to `orders` or `payments`.
 
 use onceward_api::v1::{order_service_server::OrderService, *};
 use onceward_idempotency::{BatchHandler, Claim};
 use tonic::{Request, Response, Result};
 
-use super::{CreateOrder, lifecycle, listing, products};
-use crate::{database::Reader, payments::Payments, rpc::field};
+use crate::{
+    database::Reader,
+    orders::{CreateOrder, lifecycle, listing, products},
+    payments::Payments,
+    rpc::field,
+};
 
 pub struct Shop {
     pub reader: Reader,
