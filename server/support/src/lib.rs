@@ -4,12 +4,16 @@
 mod background;
 mod batcher;
 mod connection_cache;
+mod fault_log;
 mod indexed_query;
 mod mutex;
+mod poll_window;
 pub mod trace;
 
 pub use background::{Next, repeat};
 pub use batcher::{Batch, Batcher};
 pub use connection_cache::{CachedConnection, ConnectionCache};
+pub use fault_log::FaultLog;
 pub use indexed_query::IndexedQuery;
 pub use mutex::lock;
+pub use poll_window::{Poll, PollWindow};
