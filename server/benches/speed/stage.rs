@@ -1,6 +1,6 @@
 //! The PostgreSQL that every side runs on, and its data.
 
-use std::{cell::Cell, time::Duration};
+use std::cell::Cell;
 
 use onceward_postgres::testing::Cluster;
 use uuid::Uuid;
@@ -56,8 +56,7 @@ impl Stage {
              FROM generate_series(0, {PRODUCTS} - 1) AS n"
         );
         self.deployment.execute(&sql).await;
-        let day = Duration::from_secs(24 * 3600);
-        onceward::outbox::store::activate(&self.deployment.pool, "webhook", day).await.unwrap();
+        onceward::outbox::registry::activate(&self.deployment.pool, "webhook").await.unwrap();
         self.deployment.execute("VACUUM ANALYZE onceward.products").await;
         self.deployment.execute("CHECKPOINT").await;
     }

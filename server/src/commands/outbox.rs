@@ -27,13 +27,9 @@ enum Action {
         limit: u32,
     },
     /// Send dead letters again, and cut short the wait of messages that have failed
-    Retry {
-        /// Only these messages
-        ids: Vec<Uuid>,
-        /// Only messages for this destination
-        #[arg(long, value_name = "NAME")]
-        destination: Option<String>,
-    },
+    Retry(Selection),
+    /// Delete dead letters, which are then never sent
+    Discard(Selection),
     /// Delete the messages of a destination that no server has any more, and queue no more for it
     Forget {
         /// Its name, as `list` shows it
@@ -41,18 +37,36 @@ enum Action {
     },
 }
 
+#[derive(clap::Args)]
+struct Selection {
+    /// Only these messages
+    ids: Vec<Uuid>,
+    /// Only messages for this destination
+    #[arg(long, value_name = "NAME")]
+    destination: Option<String>,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let database = args.database.open().await?;
     let mut connection = database.connect_set_up().await?;
     match args.action {
         Action::List { limit } => list(&mut connection, limit).await?,
-        Action::Retry { ids, destination } => {
+        Action::Retry(Selection { ids, destination }) => {
             let count = backlog::retry(&mut connection, destination.as_deref(), &ids).await?;
             ensure!(
                 count > 0 || ids.is_empty(),
-                "no such message has failed; see `onceward outbox list`"
+                "no such message has failed, or it is locked; see `onceward outbox list`"
             );
             table::print(format!("Queued again: {count}"))?;
+        }
+        Action::Discard(Selection { ids, destination }) => {
+            ensure!(
+                destination.is_some() || !ids.is_empty(),
+                "name the dead letters to delete, by their ids or with --destination"
+            );
+            let count = backlog::discard(&mut connection, destination.as_deref(), &ids).await?;
+            ensure!(count > 0, "there is no such dead letter; see `onceward outbox list`");
+            table::print(format!("Dead letters deleted: {count}"))?;
         }
         Action::Forget { destination } => {
             let count = backlog::forget(&mut connection, &destination).await?;
@@ -65,7 +79,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn list(connection: &mut PgConnection, limit: u32) -> anyhow::Result<()> {
-    let totals = backlog::totals(&mut *connection).await?.into_iter().map(|totals| {
+    let mut totals = backlog::Counter::default().totals(connection).await?;
+    totals.retain(|totals| totals.is_active || totals.waiting + totals.dead > 0);
+    let totals = totals.into_iter().map(|totals| {
         let oldest = table::age(Duration::try_from_secs_f64(totals.oldest).unwrap_or_default());
         [totals.destination, totals.waiting.to_string(), totals.dead.to_string(), oldest]
     });

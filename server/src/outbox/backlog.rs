@@ -1,6 +1,9 @@
 //! What an operator can see of the outbox, and do to it.
 
-use sqlx::{PgConnection, PgExecutor};
+use std::collections::HashMap;
+
+use onceward_support::PollWindow;
+use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::rpc::time::Time;
@@ -20,10 +23,14 @@ pub struct Entry {
 #[derive(sqlx::FromRow)]
 pub struct Totals {
     pub destination: String,
+    /// Whether writes still queue messages for it.
+    pub is_active: bool,
     pub waiting: i64,
     pub dead: i64,
     /// How long the oldest waiting message has been queued, in seconds.
     pub oldest: f64,
+    /// For how many seconds the first waiting message has been due.
+    overdue: Option<f64>,
 }
 
 /// Up to `limit` messages: dead letters first, then the oldest.
@@ -33,32 +40,82 @@ pub async fn list(connection: &mut PgConnection, limit: u32) -> sqlx::Result<Vec
     sqlx::query_as(sql).bind(i64::from(limit)).fetch_all(connection).await
 }
 
-/// One row for each destination that is active or has messages. It reads the whole backlog.
-pub async fn totals(executor: impl PgExecutor<'_>) -> sqlx::Result<Vec<Totals>> {
-    sqlx::query_as(
-        "SELECT name AS destination, totals.* FROM onceward.destinations, LATERAL (
-             SELECT count(due_time) AS waiting, count(*) - count(due_time) AS dead,
-                 coalesce(extract(epoch FROM
-                     now() - min(queue_time) FILTER (WHERE due_time IS NOT NULL)), 0)::float8 AS oldest
-             FROM onceward.outbox WHERE destination = name
-         ) AS totals
-         WHERE active_until > now() OR waiting + dead > 0 ORDER BY name",
-    )
-    .fetch_all(executor)
-    .await
+/// Counts each destination's messages. Keep it between counts, so that it need not read again
+/// through those that have been delivered.
+#[derive(Default)]
+pub struct Counter(HashMap<String, PollWindow>);
+
+impl Counter {
+    /// One row for each destination that was ever registered. It reads the whole backlog.
+    pub async fn totals(&mut self, connection: &mut PgConnection) -> sqlx::Result<Vec<Totals>> {
+        let names = sqlx::query_scalar("SELECT name FROM onceward.destinations ORDER BY name");
+        let names: Vec<String> = names.fetch_all(&mut *connection).await?;
+        let sql = "
+            SELECT name AS destination, active_until > '-infinity' AS is_active, waiting.*,
+                (SELECT count(*) FROM onceward.outbox WHERE destination = $1 AND due_time IS NULL)
+                    AS dead
+            FROM onceward.destinations, (
+                SELECT count(*) AS waiting,
+                    greatest(extract(epoch FROM now() - min(queue_time)), 0)::float8 AS oldest,
+                    extract(epoch FROM now() - min(due_time))::float8 AS overdue
+                FROM onceward.outbox
+                WHERE destination = $1 AND due_time >= now() - make_interval(secs => $2)
+            ) AS waiting
+            WHERE name = $1";
+        let mut all = Vec::new();
+        for name in names {
+            let poll = self.0.entry(name.clone()).or_default().begin();
+            let query = sqlx::query_as(sql).bind(name).bind(poll.lookback());
+            let totals: Totals = query.fetch_one(&mut *connection).await?;
+            poll.finish(totals.overdue);
+            all.push(totals);
+        }
+        Ok(all)
+    }
 }
 
 /// Makes messages that have failed due now, dead or not, and returns how many. With no `ids`, that
 /// is all of them.
+///
+/// It commits in batches, so that sending begins at once. It skips a locked message rather than
+/// wait with other locks held, which could deadlock.
 pub async fn retry(
     connection: &mut PgConnection,
     destination: Option<&str>,
     ids: &[Uuid],
 ) -> sqlx::Result<u64> {
     let sql = "UPDATE onceward.outbox SET due_time = now(), queue_time = now(), failures = 0
-               WHERE failures > 0 AND ($1::text IS NULL OR destination = $1)
+               WHERE ctid = ANY(ARRAY(
+                   SELECT ctid FROM onceward.outbox
+                   WHERE (id, destination) > ($3, $4) AND failures > 0
+                       AND ($1::text IS NULL OR destination = $1)
+                       AND (cardinality($2::uuid[]) = 0 OR id = ANY($2))
+                   ORDER BY id, destination LIMIT 1000 FOR NO KEY UPDATE SKIP LOCKED
+               ))
+               RETURNING id, destination";
+    let (mut count, mut after) = (0, (Uuid::nil(), String::new()));
+    loop {
+        let query = sqlx::query_as(sql).bind(destination).bind(ids);
+        let batch = query.bind(after.0).bind(after.1).fetch_all(&mut *connection).await?;
+        count += batch.len() as u64;
+        match batch.into_iter().max() {
+            Some(last) => after = last,
+            None => return Ok(count),
+        }
+    }
+}
+
+/// Deletes dead letters, and returns how many. With no `ids`, that is all of them.
+pub async fn discard(
+    connection: &mut PgConnection,
+    destination: Option<&str>,
+    ids: &[Uuid],
+) -> sqlx::Result<u64> {
+    let sql = "DELETE FROM onceward.outbox
+               WHERE due_time IS NULL AND ($1::text IS NULL OR destination = $1)
                    AND (cardinality($2::uuid[]) = 0 OR id = ANY($2))";
-    Ok(sqlx::query(sql).bind(destination).bind(ids).execute(connection).await?.rows_affected())
+    let query = sqlx::query(sql).bind(destination).bind(ids);
+    Ok(query.execute(connection).await?.rows_affected())
 }
 
 /// Stops queueing for a destination and deletes its messages. Returns how many, or `None` if there

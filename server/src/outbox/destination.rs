@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::{email::Mailer, store::Message, webhook::Webhook};
+use super::{backoff::Retry, email::Mailer, store::Message, webhook::Webhook};
 use crate::flags::duration;
 
 #[derive(clap::Args)]
@@ -29,16 +29,20 @@ pub struct Settings {
 
     /// How long one attempt at a delivery may take
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
-    pub(super) delivery_timeout: Duration,
+    delivery_timeout: Duration,
 
     /// How long a delivery is retried before it becomes a dead letter
     #[arg(long, value_name = "TIME", default_value = "3d", value_parser = duration)]
-    pub(super) delivery_window: Duration,
+    delivery_window: Duration,
 }
 
 /// The name says what a destination is for, not where it is, so its backlog follows a change of URL.
 pub struct Destination {
     pub name: String,
+    /// How long one attempt may take.
+    pub timeout: Duration,
+    /// How long a message is retried.
+    pub window: Duration,
     transport: Transport,
 }
 
@@ -50,22 +54,16 @@ enum Transport {
 /// Why a delivery failed, in words that hold no address or credential.
 pub struct Failure {
     pub cause: String,
-    pub retry: When,
-}
-
-pub enum When {
-    AfterBackoff,
-    NoSoonerThan(Duration),
-    Never,
+    pub retry: Retry,
 }
 
 impl Failure {
-    pub fn passing(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), retry: When::AfterBackoff }
+    pub fn transient(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), retry: Retry::AfterBackoff }
     }
 
     pub fn permanent(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), retry: When::Never }
+        Self { cause: cause.to_string(), retry: Retry::Never }
     }
 }
 
@@ -76,26 +74,27 @@ impl Settings {
             secrets.len() == 1 || secrets.len() == urls.len(),
             "give one --webhook-secret, or one for each --webhook-url"
         );
+        let (timeout, window) = (self.delivery_timeout, self.delivery_window);
         let mut destinations = Vec::new();
         for (number, (url, secret)) in (1..).zip(urls.iter().zip(secrets.iter().cycle())) {
             let name = if number == 1 { "webhook".into() } else { format!("webhook-{number}") };
             let transport = Transport::Webhook(Webhook::new(url, secret)?);
-            destinations.push(Destination { name, transport });
+            destinations.push(Destination { name, timeout, window, transport });
         }
         if let (Some(url), Some(from)) = (&self.smtp_url, &self.mail_from) {
             let transport = Transport::Email(Mailer::new(url, from)?);
-            destinations.push(Destination { name: "email".into(), transport });
+            destinations.push(Destination { name: "email".into(), timeout, window, transport });
         }
         Ok(destinations)
     }
 }
 
 impl Destination {
-    /// How many sends one worker has open at once. Mail servers allow few connections.
-    pub(super) fn concurrency(&self) -> usize {
+    /// How many sends a server has open at once. Mail servers allow few connections.
+    pub(super) fn max_connections(&self) -> usize {
         match self.transport {
-            Transport::Webhook(_) => 16,
-            Transport::Email(_) => 2,
+            Transport::Webhook(_) => 64,
+            Transport::Email(_) => 8,
         }
     }
 

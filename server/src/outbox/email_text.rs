@@ -4,12 +4,12 @@ use onceward_api::v1::{Money, Order};
 
 use super::event::OrderEvent;
 
-pub struct Letter {
+pub struct EmailText {
     pub subject: String,
-    pub text: String,
+    pub body: String,
 }
 
-impl Letter {
+impl EmailText {
     pub fn about(kind: &str, order: &Order) -> Option<Self> {
         let (id, total) = (&order.id, amount(&order.total));
         if kind == OrderEvent::Paid.name() {
@@ -19,12 +19,12 @@ impl Letter {
                 format!("  {} x {name}, at {} each\n", line.quantity, amount(&line.unit_price))
             });
             let lines: String = lines.collect();
-            let text = format!("Thank you for your order {id}.\n\n{lines}\nTotal paid: {total}\n");
-            return Some(Self { subject: format!("Receipt for order {id}"), text });
+            let body = format!("Thank you for your order {id}.\n\n{lines}\nTotal paid: {total}\n");
+            return Some(Self { subject: format!("Receipt for order {id}"), body });
         }
         (kind == OrderEvent::Refunded.name()).then(|| Self {
             subject: format!("Refund for order {id}"),
-            text: format!(
+            body: format!(
                 "A refund for your order {id} is on its way to the payment method you used.\n\n\
                  Refunded so far: {}\nOrder total: {total}\n",
                 amount(&order.refunded)

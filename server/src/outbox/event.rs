@@ -14,7 +14,7 @@ const INSERT: &str = "
         SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::text[]),
             unnest($5::boolean[])
     ) AS event (id, type, resource, traceparent, is_mailed)
-    WHERE active_until > now() AND (name <> 'email' OR is_mailed)";
+    WHERE active_until > '-infinity' AND (name <> 'email' OR is_mailed)";
 
 #[derive(Clone, Copy)]
 pub enum PostEvent {

@@ -1,20 +1,25 @@
 //! Webhooks and emails that commit with the work and are sent afterwards, at least once.
 
 pub mod backlog;
-mod delivery;
+mod backoff;
 mod destination;
+mod dispatcher;
 mod email;
+mod email_text;
 mod event;
-mod letter;
-pub mod store;
+mod recorder;
+pub mod registry;
+mod sender;
+mod store;
 mod webhook;
 
 use onceward_support::IndexedQuery;
 
 pub use self::{
-    delivery::{Dispatcher, Notifier},
     destination::Settings,
+    dispatcher::{Dispatcher, Notifier},
     event::{Events, OrderEvent, PostEvent},
 };
 
-pub const QUERIES: &[IndexedQuery] = &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE];
+pub const QUERIES: &[IndexedQuery] =
+    &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE, store::CORRECT_DUE_TIMES];

@@ -12,10 +12,7 @@ use serde::Serialize;
 use sha2::Sha256;
 use url::Url;
 
-use super::{
-    destination::{Failure, When},
-    store::Message,
-};
+use super::{backoff::Retry, destination::Failure, store::Message};
 use crate::rpc::{methods::DESCRIPTORS, time};
 
 pub struct Webhook {
@@ -51,7 +48,7 @@ impl Webhook {
     }
 
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
-        let body = body(message).map_err(Failure::passing)?;
+        let body = body(message).map_err(Failure::transient)?;
         let (id, now) = (message.id.to_string(), Utc::now().timestamp());
         let signer = self.signer.clone().chain_update(format!("{id}.{now}.")).chain_update(&body);
         let request = (self.client.post(self.url.clone()))
@@ -66,7 +63,7 @@ impl Webhook {
 
         // The URL may hold a secret, so it stays out of the error.
         let unreachable = |error: reqwest::Error| {
-            Failure::passing(format!("{:#}", anyhow::Error::new(error.without_url())))
+            Failure::transient(format!("{:#}", anyhow::Error::new(error.without_url())))
         };
         let response = request.send().await.map_err(unreachable)?;
         if response.status().is_success() {
@@ -75,7 +72,7 @@ impl Webhook {
         let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         Err(Failure {
             cause: format!("the receiver answered {}", response.status()),
-            retry: asked.and_then(retry_after).map_or(When::AfterBackoff, When::NoSoonerThan),
+            retry: asked.and_then(retry_after).map_or(Retry::AfterBackoff, Retry::NoSoonerThan),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use onceward_support::{Next, repeat};
 use opentelemetry::{KeyValue, global};
 use sqlx::PgPool;
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::outbox::backlog;
@@ -19,11 +19,14 @@ pub async fn watch(pool: PgPool, stop: CancellationToken) {
     let waiting = count("onceward.outbox.waiting", "Messages that are still to be delivered");
     let dead = count("onceward.outbox.dead_letters", "Messages that were given up");
 
+    let counter = Mutex::new(backlog::Counter::default());
     let pass = || async {
         let start = Instant::now();
         let oldest = onceward_idempotency::unfinished(&pool, 1).await?;
         oldest_claim.record(oldest.first().map_or(0.0, |claim| claim.age.as_secs_f64()), &[]);
-        for totals in backlog::totals(&pool).await? {
+        let mut connection = pool.acquire().await?;
+        // A gauge keeps its last value, so a destination that was forgotten must report zeros.
+        for totals in counter.lock().await.totals(&mut connection).await? {
             let labels = [KeyValue::new("destination", totals.destination)];
             oldest_message.record(totals.oldest, &labels);
             waiting.record(totals.waiting, &labels);

@@ -8,7 +8,7 @@ mod logs;
 mod metrics;
 mod overload;
 mod payments;
-mod scrape;
+pub mod scrape;
 mod standby;
 mod tls;
 mod traces;

@@ -6,11 +6,7 @@ use futures_util::future::join_all;
 use onceward_api::v1::Post;
 
 use super::*;
-
-/// Sends exactly one event.
-async fn write(server: &Server, slug: &str) {
-    server.api().create(Post { published: false, ..published(slug) }).await;
-}
+use crate::operations::scrape::Scraper;
 
 fn ids(deliveries: Vec<Delivery>) -> HashSet<String> {
     deliveries.into_iter().map(|delivery| delivery.id).collect()
@@ -72,6 +68,7 @@ async fn a_receiver_that_is_down_for_a_while_gets_everything_afterwards() {
     proxy.filter(|_, _| true);
 
     assert_eq!(ids(receiver.until_accepted(3).await).len(), 3);
+    assert_eq!(server.log().matches("could not deliver").count(), 1);
     assert!(!(listed + &server.log()).contains("hush"), "the URL may be a secret");
 }
 
@@ -163,4 +160,34 @@ async fn a_forgotten_destination_gets_nothing_more() {
 
     assert_eq!(said, "Forgot webhook. Messages deleted: 1\n");
     assert_eq!(deployment.count("onceward.outbox").await, 0);
+}
+
+#[tokio::test]
+async fn discard_deletes_only_dead_letters_and_only_those_named() {
+    let deployment = Deployment::new().await;
+    queue(&deployment, 2, "NULL", 1).await;
+    queue(&deployment, 1, "now()", 1).await;
+
+    assert!(deployment.run(&["outbox", "discard"]).await.failure().contains("--destination"));
+    deployment.run(&["outbox", "discard", "--destination", "email"]).await.failure();
+    let said = deployment.run(&["outbox", "discard", "--destination", "webhook"]).await.success();
+
+    assert_eq!(said, "Dead letters deleted: 2\n");
+    assert_eq!(deployment.count("onceward.outbox WHERE due_time IS NOT NULL").await, 1);
+}
+
+#[tokio::test]
+async fn the_gauges_of_a_forgotten_destination_return_to_zero() {
+    let deployment = Deployment::new().await;
+    deployment.execute("INSERT INTO onceward.destinations VALUES ('webhook', 'infinity')").await;
+    queue(&deployment, 1, "NULL", 1).await;
+    queue(&deployment, 1, "now()", 1).await;
+    let (_server, metrics) = Scraper::serve(&deployment, &[]).await;
+    metrics.until("onceward_outbox_dead_letters", &[], 1.0).await;
+
+    deployment.run(&["outbox", "forget", "webhook"]).await.success();
+
+    for gauge in ["dead_letters", "waiting", "oldest_age_seconds"] {
+        metrics.until(&format!("onceward_outbox_{gauge}"), &[], 0.0).await;
+    }
 }

@@ -76,3 +76,34 @@ async fn mail_that_needs_tls_is_not_sent_to_a_server_without_it() {
     eventually("the send fails", async || deployment.count(refused).await == 1).await;
     assert!(smtp.mails().is_empty());
 }
+
+#[tokio::test]
+async fn a_domain_in_unicode_is_sent_in_punycode() {
+    let (deployment, smtp) = (Deployment::new().await, MailServer::start().await);
+    let flags =
+        ["--sandbox-payments", "--smtp-url", &smtp.url, "--mail-from", "shop@münchen.example"];
+    let server = deployment.serve_with(&flags).await;
+    server.api().stock("mug", 950, 10).await;
+
+    buy(&server, "kim@bücher.example").await;
+    until_drained(&deployment).await;
+
+    let receipt = &smtp.mails()[0];
+    assert_eq!(receipt.recipients, ["<kim@xn--bcher-kva.example>"]);
+    assert_eq!(receipt.header("From"), Some("shop@xn--mnchen-3ya.example"));
+}
+
+#[tokio::test]
+async fn the_connection_of_a_mail_that_timed_out_is_not_used_again() {
+    let (deployment, smtp) = (Deployment::new().await, MailServer::start().await);
+    smtp.inbox.lock().unwrap().replies = vec!["550 no", ""];
+    let flags = ["--smtp-url", &smtp.url, "--mail-from", "shop@example.com"];
+    let flags = [&flags[..], &["--sandbox-payments", "--delivery-timeout", "2s"]].concat();
+    let server = deployment.serve_with(&flags).await;
+    server.api().stock("mug", 950, 10).await;
+
+    buy(&server, "ada@example.com").await;
+
+    until_count(&deployment, "onceward.outbox WHERE due_time IS NULL", 1).await;
+    assert_eq!(deployment.count("onceward.outbox WHERE failures = 2").await, 1);
+}

@@ -25,7 +25,8 @@ impl Mail {
 pub struct Inbox {
     /// Every mail that was sent in full, whatever the reply.
     pub mails: Vec<Mail>,
-    /// The replies to the next mails, last first. After those, mail is accepted.
+    /// The replies to the next mails, last first. After those, mail is accepted. After an empty one
+    /// the connection hangs.
     pub replies: Vec<&'static str>,
 }
 
@@ -74,6 +75,9 @@ async fn converse(connection: TcpStream, inbox: Arc<Mutex<Inbox>>) -> std::io::R
             let mut inbox = inbox.lock().unwrap();
             inbox.mails.push(std::mem::take(&mut mail));
             reply = inbox.replies.pop().unwrap_or(reply);
+        }
+        if reply.is_empty() {
+            return std::future::pending().await;
         }
         writer.write_all(format!("{reply}\r\n").as_bytes()).await?;
     }

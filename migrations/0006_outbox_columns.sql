@@ -1,0 +1,6 @@
+-- When a worker last set due_time. A time in the future shows that the database's clock has gone
+-- back since, so that due_time is too late.
+ALTER TABLE onceward.outbox ADD COLUMN schedule_time timestamptz;
+
+-- The SHA-256 of the webhook URL that last had this name. The URL itself may hold a secret.
+ALTER TABLE onceward.destinations ADD COLUMN url_hash bytea;

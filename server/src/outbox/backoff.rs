@@ -1,0 +1,47 @@
+//! When a failed delivery is tried again.
+
+use std::time::Duration;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(6 * 3600);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy)]
+pub enum Retry {
+    AfterBackoff,
+    NoSoonerThan(Duration),
+    Never,
+}
+
+impl Retry {
+    /// Has jitter, so that a backlog does not come back all at once.
+    pub fn delay(self, earlier_failures: i32) -> Option<Duration> {
+        let backoff = backoff(earlier_failures).mul_f64(0.75 + fastrand::f64() / 4.0);
+        match self {
+            Self::AfterBackoff => Some(backoff),
+            Self::NoSoonerThan(asked) => Some(backoff.max(asked.min(LONGEST_RETRY_AFTER))),
+            Self::Never => None,
+        }
+    }
+}
+
+/// Whether the waits after so many failures add up to `window`. Unlike a message's age, their
+/// number does not depend on a clock.
+pub fn fills(window: Duration, failures: i32) -> bool {
+    (0..failures).map(backoff).sum::<Duration>() >= window
+}
+
+/// Doubles from one second.
+fn backoff(earlier_failures: i32) -> Duration {
+    Duration::from_secs(1 << earlier_failures.clamp(0, 20)).min(LONGEST_BACKOFF)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_days_take_26_failures() {
+        let window = Duration::from_secs(3 * 24 * 3600);
+        assert!(!fills(window, 25) && fills(window, 26));
+    }
+}

@@ -1,0 +1,47 @@
+//! Which destinations get messages.
+//!
+//! Writes queue for a destination until it is retired, which sets its `active_until` to
+//! `-infinity`. They consult no clock, so a wrong one cannot make them lose an event.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use sqlx::PgExecutor;
+
+use crate::rpc::time::Time;
+
+/// How long a destination gets messages after the last replica that had it stopped.
+const ACTIVE_FOR: Duration = Duration::from_secs(3 * 24 * 3600);
+
+/// Makes every replica queue messages for a destination. Its time runs from the later of the two
+/// clocks, in case one is behind.
+pub async fn activate(executor: impl PgExecutor<'_>, name: &str) -> sqlx::Result<()> {
+    let sql = "INSERT INTO onceward.destinations (name, active_until)
+               VALUES ($1, greatest(now(), $2) + make_interval(secs => $3))
+               ON CONFLICT (name) DO UPDATE SET active_until = excluded.active_until";
+    let query = sqlx::query(sql).bind(name).bind(Utc::now()).bind(ACTIVE_FOR.as_secs_f64());
+    query.execute(executor).await.map(drop)
+}
+
+/// Retires the destinations whose time is up by both the database's clock and `server_time`.
+pub(super) async fn retire_unused(
+    executor: impl PgExecutor<'_>,
+    server_time: Time,
+) -> sqlx::Result<()> {
+    let sql = "UPDATE onceward.destinations SET active_until = '-infinity'
+               WHERE name = ANY(ARRAY(
+                   SELECT name FROM onceward.destinations
+                   WHERE active_until > '-infinity' AND active_until < least(now(), $1)
+                   FOR NO KEY UPDATE SKIP LOCKED
+               ))
+               RETURNING name";
+    let retired: Vec<String> =
+        sqlx::query_scalar(sql).bind(server_time).fetch_all(executor).await?;
+    for destination in retired {
+        tracing::warn!(
+            destination,
+            "no server has this destination; nothing more is queued for it"
+        );
+    }
+    Ok(())
+}
