@@ -1,16 +1,15 @@
 //! Payments and refunds, through Stripe or the sandbox.
 //!
-//! `pay` and `refund` change the order. Between their transactions, `charge` and `repay` deal with
-//! the provider and hold no connection.
+//! `pay` and `refund` change the order. Between their transactions, each one's `provider` module
+//! calls the provider and holds no connection.
 
-mod charge;
 mod pay;
 mod refund;
-mod repay;
 pub mod sandbox;
 mod service;
 mod settings;
 pub mod stripe;
-mod waiting;
+mod time;
+mod unsettled;
 
 pub use self::{service::Payments, settings::Settings};

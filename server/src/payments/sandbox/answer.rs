@@ -1,9 +1,14 @@
 //! Answers in Stripe's shape.
 
+use std::sync::LazyLock;
+
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use onceward_support::FaultLog;
 use serde_json::{Value, json};
+
+static DATABASE_ERRORS: LazyLock<FaultLog> = LazyLock::new(FaultLog::default);
 
 /// A status and a JSON body.
 ///
@@ -40,7 +45,9 @@ impl Answer {
 
 impl From<sqlx::Error> for Answer {
     fn from(error: sqlx::Error) -> Self {
-        tracing::warn!(%error, "the sandbox cannot use its database");
+        if DATABASE_ERRORS.failed() {
+            tracing::warn!(%error, "the sandbox cannot use its database");
+        }
         let error = json!({ "type": "api_error", "message": "The database is unavailable." });
         Self::error(StatusCode::SERVICE_UNAVAILABLE, error)
     }
@@ -48,6 +55,9 @@ impl From<sqlx::Error> for Answer {
 
 impl IntoResponse for Answer {
     fn into_response(self) -> Response {
+        if self.status.is_success() {
+            DATABASE_ERRORS.succeeded();
+        }
         (self.status, Json(self.body)).into_response()
     }
 }

@@ -60,7 +60,7 @@ impl Intent {
     }
 
     fn is_open(&self) -> bool {
-        matches!(self.status.as_str(), "requires_payment_method" | "requires_action")
+        self.status.starts_with("requires_")
     }
 
     fn answer(&self) -> Answer {

@@ -5,8 +5,8 @@
 
 mod answer;
 mod challenge;
+mod idempotency;
 mod intents;
-mod once;
 mod params;
 mod refunds;
 
@@ -25,16 +25,16 @@ use sqlx::PgPool;
 
 use self::answer::Answer;
 
-pub const QUERIES: &[IndexedQuery] = &[once::KEEP];
+pub const QUERIES: &[IndexedQuery] = &[idempotency::KEEP];
 
 /// The sandbox's routes. Those under `/v1` need `api_key`; a challenge's page needs only its URL.
 pub fn router(pool: PgPool, api_key: &SecretString) -> Router {
     let bearer = Sha256::digest(format!("Bearer {}", api_key.expose_secret()));
     Router::new()
-        .route("/v1/payment_intents", post(once::write))
+        .route("/v1/payment_intents", post(idempotency::write))
         .route("/v1/payment_intents/{id}", get(intents::retrieve))
-        .route("/v1/payment_intents/{id}/{action}", post(once::write))
-        .route("/v1/refunds", post(once::write).get(refunds::list))
+        .route("/v1/payment_intents/{id}/{action}", post(idempotency::write))
+        .route("/v1/refunds", post(idempotency::write).get(refunds::list))
         .route_layer(middleware::from_fn_with_state(Arc::from(&bearer[..]), authenticate))
         .route("/challenges/{client_secret}", get(challenge::show).post(challenge::decide))
         .with_state(pool)

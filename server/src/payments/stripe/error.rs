@@ -1,7 +1,6 @@
 //! What a failed call says about its effect.
 
 use http::{HeaderMap, StatusCode};
-use serde::Deserialize;
 
 use super::objects::Problem;
 
@@ -13,7 +12,7 @@ pub enum Error {
     Refused(String),
     /// The key is bound to a server error. It will never say more, and the effect may have happened.
     #[error("the provider replays a server error")]
-    Stuck,
+    ReplayedServerError,
     /// This call, or an earlier one under its key, may or may not have had its effect.
     #[error("{0}")]
     Unknown(String),
@@ -24,13 +23,13 @@ const INCONCLUSIVE: [&str; 4] =
     ["idempotency_key_in_use", "lock_timeout", "payment_intent_unexpected_state", "rate_limit"];
 
 impl Error {
-    pub(super) fn from_answer(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
-        #[derive(Deserialize)]
-        struct Body {
-            error: Problem,
-        }
+    pub(super) fn from_answer(
+        status: StatusCode,
+        headers: &HeaderMap,
+        error: Option<Problem>,
+    ) -> Self {
         // Without an error object the answer may be a proxy's, and then it proves nothing.
-        let Ok(Body { error }) = serde_json::from_slice(body) else {
+        let Some(error) = error else {
             return Self::Unknown(format!("the provider answered {status}"));
         };
         let says = |name, value| headers.get(name).is_some_and(|found| found == value);
@@ -42,24 +41,9 @@ impl Error {
             401 | 403 => {
                 Self::Unknown(format!("the provider answered {status}: check --stripe-key"))
             }
-            500 if says("idempotent-replayed", "true") => Self::Stuck,
+            500 if says("idempotent-replayed", "true") => Self::ReplayedServerError,
             _ => Self::Unknown(format!("the provider answered {status} ({})", error.cause())),
         }
-    }
-}
-
-impl From<reqwest::Error> for Error {
-    fn from(error: reqwest::Error) -> Self {
-        let what = if error.is_timeout() {
-            "the provider did not answer in time"
-        } else if error.is_connect() {
-            "the provider cannot be reached"
-        } else {
-            "the connection to the provider broke"
-        };
-        let cause = anyhow::Error::new(error.without_url());
-        tracing::warn!("{what}: {cause:#}");
-        Self::Unknown(what.to_owned())
     }
 }
 
@@ -73,7 +57,7 @@ mod tests {
         let headers = header.map(|name| (name.parse().unwrap(), "true".parse().unwrap()));
         let body = json!({ "error": error }).to_string();
         let status = StatusCode::from_u16(status).unwrap();
-        Error::from_answer(status, &headers.into_iter().collect(), body.as_bytes())
+        Error::from_answer(status, &headers.into_iter().collect(), Problem::parse(body.as_bytes()))
     }
 
     fn invalid(code: &str) -> Value {
@@ -111,9 +95,9 @@ mod tests {
     }
 
     #[test]
-    fn a_replayed_server_error_is_stuck() {
+    fn a_replayed_server_error_is_told_from_a_first_one() {
         let error = json!({ "type": "api_error" });
-        assert_eq!(read(500, Some("idempotent-replayed"), error), Error::Stuck);
+        assert_eq!(read(500, Some("idempotent-replayed"), error), Error::ReplayedServerError);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 mod amount;
 mod error;
+mod log;
 mod objects;
 
 use std::time::Duration;
@@ -20,8 +21,9 @@ use uuid::Uuid;
 
 use self::amount::in_stripe_units;
 pub use self::error::Error;
-use self::objects::Page;
+use self::log::Log;
 pub use self::objects::{Intent, IntentStatus, Refund, RefundStatus};
+use self::objects::{Page, Problem};
 
 /// Pinned, so that an account's own default cannot change what an answer means.
 const API_VERSION: &str = "2026-09-30.endive";
@@ -33,10 +35,10 @@ const MAX_ANSWER_BYTES: usize = 4 << 20;
 const MAX_REFUND_PAGES: usize = 100;
 
 /// A client for one Stripe account.
-#[derive(Clone)]
 pub struct Stripe {
     http: reqwest::Client,
     base: Url,
+    log: Log,
 }
 
 impl Stripe {
@@ -62,7 +64,11 @@ impl Stripe {
             // The sandbox must start on a machine that has no root certificates.
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.build().context("cannot set up the client for Stripe")?, base })
+        Ok(Self {
+            http: http.build().context("cannot set up the client for Stripe")?,
+            base,
+            log: Log::default(),
+        })
     }
 
     /// Creates an intent that cannot charge anything until it is confirmed.
@@ -78,7 +84,7 @@ impl Stripe {
             ("allowed_payment_method_types[]", "card".to_owned()),
             ("metadata[order_id]", order_id.to_string()),
         ];
-        send(self.post(&["payment_intents"], key).form(&form)).await
+        self.send(self.post(&["payment_intents"], key).form(&form)).await
     }
 
     /// Tries to charge. However often this is called, an intent succeeds at most once.
@@ -89,7 +95,7 @@ impl Stripe {
         payment_method: &str,
     ) -> Result<Intent, Error> {
         let form = [("payment_method", payment_method), ("use_stripe_sdk", "true")];
-        send(self.post(&["payment_intents", id, "confirm"], key).form(&form)).await
+        self.send(self.post(&["payment_intents", id, "confirm"], key).form(&form)).await
     }
 
     /// Makes sure that an intent never charges, unless it is too late for that.
@@ -97,12 +103,12 @@ impl Stripe {
         // Cancelling twice does no harm, whereas a stable key would replay one failure for a day.
         let key = Uuid::new_v4().to_string();
         let form = [("cancellation_reason", "abandoned")];
-        send(self.post(&["payment_intents", id, "cancel"], &key).form(&form)).await
+        self.send(self.post(&["payment_intents", id, "cancel"], &key).form(&form)).await
     }
 
     /// Reads an intent as it is now, at any age.
     pub async fn intent(&self, id: &str) -> Result<Intent, Error> {
-        send(self.http.get(self.url(&["payment_intents", id]))).await
+        self.send(self.http.get(self.url(&["payment_intents", id]))).await
     }
 
     /// Sends money back. Only `key` keeps a repeat from doing so twice, and only for a day.
@@ -118,7 +124,7 @@ impl Stripe {
             ("amount", in_stripe_units(amount)?.to_string()),
             ("metadata[refund_id]", refund_id.to_owned()),
         ];
-        send(self.post(&["refunds"], key).form(&form)).await
+        self.send(self.post(&["refunds"], key).form(&form)).await
     }
 
     /// Looks for a refund among those of its intent. Unlike Stripe's search, a list does not lag.
@@ -132,7 +138,7 @@ impl Stripe {
             let request = (self.http.get(self.url(&["refunds"])))
                 .query(&[("payment_intent", intent_id), ("limit", "100")])
                 .query(&[("starting_after", after)]);
-            let page: Page<Refund> = send(request).await?;
+            let page: Page<Refund> = self.send(request).await?;
             after = page.data.last().map(|refund| refund.id.clone());
             let found = page.data.into_iter().find(|refund| refund.is(refund_id));
             if found.is_some() || !page.has_more {
@@ -154,33 +160,54 @@ impl Stripe {
             .extend(path);
         url
     }
-}
 
-async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    let (client, request) = request.build_split();
-    let request = request?;
-    let span = tracing::debug_span!(
-        "provider",
-        otel.name = request.method().as_str(),
-        otel.kind = "client",
-        http.request.method = request.method().as_str(),
-        server.address = request.url().host_str(),
-        url.path = request.url().path(),
-        http.response.status_code = tracing::field::Empty,
-    );
-    let mut response = client.execute(request).instrument(span.clone()).await?;
-    span.record("http.response.status_code", i64::from(response.status().as_u16()));
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-            return Err(Error::Unknown("the provider's answer is too large".to_owned()));
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let request = request.build().map_err(|error| self.broken(error))?;
+        let path = request.url().path().to_owned();
+        let span = tracing::debug_span!(
+            "provider",
+            otel.name = request.method().as_str(),
+            otel.kind = "client",
+            http.request.method = request.method().as_str(),
+            server.address = request.url().host_str(),
+            url.path = path,
+            http.response.status_code = tracing::field::Empty,
+        );
+        let response = self.http.execute(request).instrument(span.clone()).await;
+        let mut response = response.map_err(|error| self.broken(error))?;
+        let status = response.status();
+        span.record("http.response.status_code", i64::from(status.as_u16()));
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
+            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+                return Err(self.no_answer("the provider's answer is too large", None));
+            }
+            body.extend_from_slice(&chunk);
         }
-        body.extend_from_slice(&chunk);
+        if !status.is_success() {
+            let problem = Problem::parse(&body);
+            self.log.error_answer(&path, status, response.headers(), problem.as_ref());
+            return Err(Error::from_answer(status, response.headers(), problem));
+        }
+        self.log.success();
+        // The parser's own message may quote the answer, which holds a client secret.
+        serde_json::from_slice(&body)
+            .map_err(|_| self.no_answer("the provider's answer is not what Stripe sends", None))
     }
-    if !response.status().is_success() {
-        return Err(Error::from_answer(response.status(), response.headers(), &body));
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        let what = if error.is_timeout() {
+            "the provider did not answer in time"
+        } else if error.is_connect() {
+            "the provider cannot be reached"
+        } else {
+            "the connection to the provider broke"
+        };
+        self.no_answer(what, Some(format!("{:#}", anyhow::Error::new(error.without_url()))))
     }
-    // The parser's own message may quote the answer, which holds a client secret.
-    serde_json::from_slice(&body)
-        .map_err(|_| Error::Unknown("the provider's answer is not what Stripe sends".to_owned()))
+
+    fn no_answer(&self, what: &str, cause: Option<String>) -> Error {
+        self.log.no_answer(what, cause);
+        Error::Unknown(what.to_owned())
+    }
 }

@@ -16,7 +16,8 @@ pub struct Intent {
 impl Intent {
     /// Stripe can cancel an intent that is processing only in rare cases, so that one is waited for.
     pub fn can_be_cancelled(&self) -> bool {
-        matches!(self.status, IntentStatus::RequiresPaymentMethod | IntentStatus::RequiresAction)
+        use IntentStatus::*;
+        matches!(self.status, RequiresPaymentMethod | RequiresAction | Unexpected)
     }
 
     /// Why the last try to charge failed, if it has and no other has begun.
@@ -37,9 +38,12 @@ pub enum IntentStatus {
     /// Not confirmed yet, or back from a try that failed.
     RequiresPaymentMethod,
     RequiresAction,
+    /// It waits for a call that we never make. Only a change made at Stripe leads here.
+    #[serde(alias = "requires_confirmation", alias = "requires_capture")]
+    Unexpected,
     Succeeded,
     Canceled,
-    /// `processing`, or anything else that is neither over nor ours to move on.
+    /// `processing`, or anything else that is not over and cannot be cancelled.
     #[serde(other)]
     Processing,
 }
@@ -60,18 +64,29 @@ pub(super) struct Problem {
     #[serde(rename = "type")]
     pub kind: String,
     pub code: Option<String>,
+    /// The name of the parameter that was wrong.
+    pub param: Option<String>,
     decline_code: Option<String>,
 }
 
 impl Problem {
+    /// Reads the body of an answer with an error status.
+    pub fn parse(body: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Body {
+            error: Problem,
+        }
+        serde_json::from_slice::<Body>(body).ok().map(|body| body.error)
+    }
+
     /// The most specific code there is.
     pub fn cause(&self) -> String {
-        short(self.decline_code.as_ref().or(self.code.as_ref()).unwrap_or(&self.kind))
+        printable(self.decline_code.as_ref().or(self.code.as_ref()).unwrap_or(&self.kind))
     }
 }
 
 /// Cuts a code to what suits a log line and a gRPC trailer.
-fn short(code: &str) -> String {
+pub(super) fn printable(code: &str) -> String {
     code.chars().filter(char::is_ascii_graphic).take(100).collect()
 }
 
@@ -86,7 +101,7 @@ pub struct Refund {
 impl Refund {
     /// Why it failed.
     pub fn failure(&self) -> String {
-        short(self.failure_reason.as_deref().unwrap_or("unknown"))
+        printable(self.failure_reason.as_deref().unwrap_or("unknown"))
     }
 
     /// Whether this was created for the order's refund of that id.

@@ -1,17 +1,30 @@
 //! What only an operator can settle.
 
-use onceward_api::v1::{OrderState, RefundState};
+use http::StatusCode;
+use onceward_api::v1::{Order, OrderState, RefundState};
 use prost::encoding::int64;
+use tonic::Status;
 
 use super::{
     provider::{Call, Fault},
     till::*,
 };
-use crate::harness::Refusal;
+use crate::harness::{Refusal, eventually};
 
-async fn resolve(till: &Till, key: &str, verdict: &str) {
-    till.deployment.run(&["key", "resolve", "test", key, verdict]).await.success();
+/// `verdict` is a key, a finding, and perhaps `--force`.
+async fn give(till: &Till, verdict: &[&str]) {
+    till.deployment.run(&[&["key", "resolve", "test"], verdict].concat()).await.success();
+}
+
+async fn resolve(till: &Till, key: &str, finding: &str) {
+    give(till, &[key, finding]).await;
     till.api.until_finished(key).await;
+}
+
+/// Repeats a call until an attempt has seen the verdict and left the request unsettled.
+async fn until_waiting_for_confirmation(call: impl AsyncFn() -> Result<Order, Status>) {
+    eventually("the verdict is seen", async || call().await.status().message().contains("--force"))
+        .await;
 }
 
 /// Makes the one unfinished refund so many minutes old. In protobuf, a field's last value wins.
@@ -63,24 +76,65 @@ async fn an_old_refund_that_the_provider_lists_needs_no_operator() {
 }
 
 #[tokio::test]
-async fn a_verdict_settles_what_the_provider_cannot_be_asked_about() {
+async fn a_verdict_waits_while_the_provider_cannot_confirm_it() {
     let till = Till::open(&NO_RECOVERY).await;
-    let (charged, uncharged) = (till.api.unpaid_order().await, till.api.unpaid_order().await);
-    let refunded = till.paid_order().await;
-    till.provider.inject(&uncharged, Call::Confirm, Fault::LoseRequest);
-    till.provider.plan(|_, call| (call != Call::CreateIntent).then_some(Fault::LoseResponse));
-    till.api.pay("charged", &charged, VISA).await.unwrap_err();
-    till.api.pay("uncharged", &uncharged, VISA).await.unwrap_err();
-    till.api.refund("refunded", &refunded, Some(300)).await.unwrap_err();
+    let (open, refunded) = (till.api.unpaid_order().await, till.paid_order().await);
+    let pay = async || till.api.pay("pay", &open, CHALLENGED).await;
+    let refund = async || till.api.refund("refund", &refunded, Some(300)).await;
+    till.provider.inject(&refunded, Call::CreateRefund, Fault::LoseResponse);
+    pay().await.unwrap_err();
+    refund().await.unwrap_err();
 
-    tokio::join!(
-        resolve(&till, "charged", "happened"),
-        resolve(&till, "uncharged", "did-not-happen"),
-        resolve(&till, "refunded", "happened"),
-    );
-    assert_eq!(till.audit(&charged).await, paid(&[]));
-    assert_eq!(till.audit(&uncharged).await, unpaid(OrderState::PendingPayment));
+    till.provider.plan(|_, _| Some(Fault::TurnAway(StatusCode::TOO_MANY_REQUESTS)));
+    for verdict in ["happened", "did-not-happen"] {
+        give(&till, &["pay", verdict]).await;
+        give(&till, &["refund", verdict]).await;
+        until_waiting_for_confirmation(pay).await;
+        until_waiting_for_confirmation(refund).await;
+    }
+    assert_eq!(till.api.pay("another", &open, VISA).await.fact("state"), "ORDER_STATE_PAYING");
+
+    till.provider.plan(|_, call| (call == Call::Cancel).then_some(Fault::LoseRequest));
+    until_waiting_for_confirmation(pay).await;
+    till.provider.plan(|_, _| None);
+    assert_eq!(persist(pay).await.fact("decline_code"), "resolved_by_operator");
+    persist(refund).await.unwrap();
+    assert_eq!(till.audit(&open).await, unpaid(OrderState::PendingPayment));
     assert_eq!(till.audit(&refunded).await, paid(&[300]));
+}
+
+#[tokio::test]
+async fn a_refund_that_is_still_on_its_way_is_not_failed_by_a_verdict() {
+    let till = Till::open(&[NO_RECOVERY, ["--stripe-timeout", "1s"]].concat()).await;
+    let id = till.paid_order().await;
+    let refund = async || till.api.refund("refund", &id, Some(300)).await;
+    let gate = till.provider.hold(&id, Call::CreateRefund, Fault::HoldBefore);
+    refund().await.unwrap_err();
+
+    give(&till, &["refund", "did-not-happen"]).await;
+    persist(refund).await.unwrap();
+
+    gate.open();
+    till.provider.quiet().await;
+    assert_eq!(till.audit(&id).await, paid(&[300]));
+}
+
+#[tokio::test]
+async fn a_verdict_fails_a_refund_that_is_not_listed_and_whose_key_replays_an_error() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.paid_order().await;
+    let refund = async || till.api.refund("refund", &id, Some(300)).await;
+    till.provider.inject(&id, Call::CreateRefund, Fault::ServerErrorBefore);
+    refund().await.unwrap_err();
+
+    // The operator may have refunded it by hand.
+    give(&till, &["refund", "happened"]).await;
+    until_waiting_for_confirmation(refund).await;
+    assert_eq!(till.provider.count(&id, Call::CreateRefund), 1);
+
+    give(&till, &["refund", "did-not-happen"]).await;
+    assert_eq!(persist(refund).await.fact("failure_reason"), "resolved_by_operator");
+    assert_eq!(till.audit(&id).await, paid(&[]));
 }
 
 #[tokio::test]

@@ -207,3 +207,43 @@ async fn two_hundred_payments_waiting_on_the_provider_hold_no_connection() {
         assert_eq!(till.provider.ledger(&order.id).await, paid(&[]).1);
     }
 }
+
+#[tokio::test]
+async fn an_intent_that_waits_for_a_call_that_we_never_make_is_cancelled() {
+    let till = Till::open(&NO_RECOVERY).await;
+    for status in ["requires_confirmation", "requires_capture"] {
+        let id = till.api.unpaid_order().await;
+        let intent = till.api.pay(&id, &id, CHALLENGED).await.fact("payment_id");
+        let sql = format!(
+            "UPDATE onceward_sandbox.intents SET status = '{status}' WHERE id = '{intent}'"
+        );
+        till.deployment.execute(&sql).await;
+
+        let declined = till.api.pay(&id, &id, CHALLENGED).await;
+        assert_eq!(declined.fact("decline_code"), "unexpected_status");
+        assert_eq!(till.provider.intents(&id).await[0].1, "canceled");
+        assert_eq!(till.audit(&id).await, unpaid(OrderState::PendingPayment));
+    }
+}
+
+#[tokio::test]
+async fn each_fault_of_the_provider_is_logged_once_with_what_identifies_it_and_a_decline_is_not() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    till.api.pay("declined", &id, DECLINED).await.unwrap_err();
+    for (key, param) in [("a", "currency"), ("b", "currency"), ("c", "amount")] {
+        till.provider.inject(&id, Call::CreateIntent, Fault::LoseRequest);
+        till.provider.inject(&id, Call::CreateIntent, Fault::RejectParameter(param));
+        let refused = persist(async || till.api.pay(key, &id, VISA).await).await;
+        assert_eq!(refused.fact("decline_code"), "invalid_request_error");
+    }
+
+    eventually("the last is logged", async || till.server.log().contains("amount")).await;
+    let log = till.server.log();
+    let errors = Vec::from_iter(log.lines().filter(|line| line.contains("answered with an error")));
+    assert_eq!((errors.len(), log.matches("provider broke").count()), (2, 1), "{log}");
+    for part in ["400", "invalid_request_error", "currency", "req_1"] {
+        assert!(errors[0].contains(part), "{log}");
+    }
+    assert!(!log.contains("private"));
+}

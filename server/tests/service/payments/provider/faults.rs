@@ -47,6 +47,8 @@ pub enum Fault {
     LoseResponse,
     /// Answers 401, 409, 429, 503 or the like, with no effect and without looking at the key.
     TurnAway(StatusCode),
+    /// Answers 400 with no code, naming this parameter, with no effect.
+    RejectParameter(&'static str),
     /// Answers 500 with no effect, and replays that for its key.
     ServerErrorBefore,
     /// Takes effect, answers 500, and replays that for its key.

@@ -69,6 +69,11 @@ impl Subject {
             Some(Fault::HoldBefore(gate)) => gate.pass().await,
             Some(Fault::LoseRequest) => return broken(),
             Some(Fault::TurnAway(status)) => return error(*status, "injected"),
+            Some(Fault::RejectParameter(param)) => {
+                let error = json!({ "type": "invalid_request_error", "param": param, "message": "private" });
+                let body = Json(json!({ "error": error }));
+                return (StatusCode::BAD_REQUEST, [("request-id", "req_1")], body).into_response();
+            }
             _ => {}
         }
         if self.key.as_ref().is_some_and(|key| shared.state().stuck_keys.contains(key)) {

@@ -3,16 +3,15 @@
 //! A refund's amount is reserved under the order's lock before the provider hears of it, and stays
 //! so until the refund is known to have failed. Refunds can therefore never exceed the payment.
 
+mod provider;
+
 use onceward_api::v1::{Money, Order, OrderState, Refund, RefundOrderRequest, RefundState};
 use onceward_idempotency::Claim;
 use tonic::Status;
 use uuid::Uuid;
 
-use super::{
-    repay::{self, Ending, Progress},
-    stripe::Stripe,
-    waiting::now,
-};
+use self::provider::{Attempt, Outcome, Progress};
+use super::{stripe::Stripe, time::Now};
 use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
@@ -31,8 +30,10 @@ pub async fn run(
     request: &RefundOrderRequest,
 ) -> Result<Order, Status> {
     let order_id = check(request)?;
-    let ending = match claim.progress()? {
-        Some(progress) => repay::resume(stripe, &mut claim, &progress).await?,
+    let (outcome, Progress { refund_id, .. }) = match claim.progress()? {
+        Some(progress) => {
+            (Attempt { stripe, claim: &mut claim, progress: &progress }.resume().await?, progress)
+        }
         None => {
             let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
             order.require(&[OrderState::Paid, OrderState::Fulfilled], "refunded")?;
@@ -42,15 +43,14 @@ pub async fn run(
                 return refunded(&mut claim, order).await;
             }
             let progress = reserve(&mut claim, order, amount).await?;
-            repay::send(stripe, &mut claim, &progress).await?
+            (Attempt { stripe, claim: &mut claim, progress: &progress }.start().await?, progress)
         }
     };
 
     let mut order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-    let Ending { refund_id, failure } = ending;
     let refund = order.refunds.iter_mut().find(|refund| refund.id == refund_id);
     let refund = refund.expect("a refund is committed with its checkpoint");
-    let Some(cause) = failure else {
+    let Outcome::Failed { cause } = outcome else {
         refund.set_state(RefundState::Succeeded);
         return refunded(&mut claim, order).await;
     };
@@ -116,7 +116,7 @@ async fn reserve(
         refund_id: Uuid::now_v7().to_string(),
         intent_id: order.payment_id.clone(),
         amount,
-        first_sent: now(claim).await?.timestamp(),
+        first_sent: Now::read(claim).await?.later.timestamp(),
     };
     order.refunds.push(Refund {
         id: progress.refund_id.clone(),

@@ -26,13 +26,21 @@ pub async fn write(
     let request_hash = Sha256::digest(json!([uri.path(), params]).to_string());
 
     let mut transaction = pool.begin().await?;
-    if let Some(answer) = earlier_answer(&mut transaction, key, &request_hash).await? {
-        return Ok(([("idempotent-replayed", "true")], answer).into_response());
+    let response = async {
+        if let Some(answer) = earlier_answer(&mut transaction, key, &request_hash).await? {
+            return Ok(([("idempotent-replayed", "true")], answer).into_response());
+        }
+        let answer = run(&mut transaction, &uri, &headers, &params).await?;
+        keep(&mut transaction, key, &request_hash, &answer).await?;
+        Ok(answer.into_response())
+    };
+    let response = response.await;
+    // Dropping the transaction would free the key only after the answer, and a retry could get 409.
+    match response {
+        Ok(_) => transaction.commit().await?,
+        Err(_) => transaction.rollback().await?,
     }
-    let answer = run(&mut transaction, &uri, &headers, &params).await?;
-    keep(&mut transaction, key, &request_hash, &answer).await?;
-    transaction.commit().await?;
-    Ok(answer.into_response())
+    response
 }
 
 async fn run(

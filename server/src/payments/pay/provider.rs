@@ -12,17 +12,20 @@ use onceward_idempotency::{Claim, Verdict};
 use tonic::Status;
 use uuid::Uuid;
 
-use super::{
-    stripe::{Error, Intent, IntentStatus, Stripe},
-    waiting::{Deadline, unsettled},
+use crate::{
+    payments::{
+        stripe::{Error, Intent, IntentStatus, Stripe},
+        time::Deadline,
+        unsettled::{BY_OPERATOR, unsettled},
+    },
+    rpc::errors::{PAYMENT_ACTION_REQUIRED, Problem},
 };
-use crate::rpc::errors::{PAYMENT_ACTION_REQUIRED, Problem};
 
 // The decline codes that are ours rather than the provider's.
 const ORDER_EXPIRED: &str = "order_expired";
 const PROVIDER_ERROR: &str = "provider_error";
 const CANCELED: &str = "canceled";
-pub const BY_OPERATOR: &str = "resolved_by_operator";
+const UNEXPECTED_STATUS: &str = "unexpected_status";
 
 #[derive(prost::Message)]
 pub struct Progress {
@@ -33,18 +36,18 @@ pub struct Progress {
     cause: Option<String>,
 }
 
-pub enum Ending {
+pub enum Outcome {
     Charged {
         intent_id: String,
     },
     /// Nothing was charged, and nothing will be.
-    GivenUp {
+    Declined {
         cause: String,
     },
 }
 
 /// One attempt, under a claim that has been checkpointed.
-pub struct Charge<'a> {
+pub struct Attempt<'a> {
     pub stripe: &'a Stripe,
     pub claim: &'a mut Claim,
     pub order_id: Uuid,
@@ -54,25 +57,22 @@ pub struct Charge<'a> {
     pub progress: Progress,
 }
 
-impl Charge<'_> {
+impl Attempt<'_> {
     /// An error leaves the payment unfinished.
-    pub async fn settle(mut self) -> Result<Ending, Status> {
+    pub async fn run(mut self) -> Result<Outcome, Status> {
         let Some(intent_id) = self.progress.intent_id.clone() else {
             return self.create().await;
         };
-        match (self.stripe.intent(&intent_id).await, self.claim.verdict()) {
-            (Ok(intent), _) => self.advance(intent).await,
-            // An operator's word counts only where the provider's cannot be had.
-            (Err(_), Some(Verdict::Happened)) => Ok(Ending::Charged { intent_id }),
-            (Err(_), Some(Verdict::DidNotHappen)) => Ok(given_up(BY_OPERATOR)),
-            (Err(error), None) => Err(self.unsettled(error)),
+        match self.stripe.intent(&intent_id).await {
+            Ok(intent) => self.advance(intent).await,
+            Err(error) => self.unsettled(error),
         }
     }
 
-    /// Until the checkpoint here nothing can charge, so giving up needs no word from the provider.
-    async fn create(&mut self) -> Result<Ending, Status> {
+    /// Until the checkpoint here nothing can charge, so giving up needs no confirmation.
+    async fn create(&mut self) -> Result<Outcome, Status> {
         if let Some(cause) = self.reason_to_stop() {
-            return Ok(given_up(cause));
+            return Ok(declined(cause));
         }
         let key = self.claim.derive_key("create")?;
         match self.stripe.create_intent(&key, &self.amount, self.order_id).await {
@@ -81,17 +81,23 @@ impl Charge<'_> {
                 self.claim.checkpoint(&self.progress).await?;
                 self.advance(intent).await
             }
-            Err(error) => self.cause_of(error).map(given_up),
+            Err(error) => match decline_code(&error) {
+                Some(code) => Ok(declined(code)),
+                None => self.unsettled(error),
+            },
         }
     }
 
-    async fn advance(&mut self, mut intent: Intent) -> Result<Ending, Status> {
+    async fn advance(&mut self, mut intent: Intent) -> Result<Outcome, Status> {
         let is_unconfirmed = intent.status == IntentStatus::RequiresPaymentMethod;
         if is_unconfirmed && self.reason_to_cancel(&intent).is_none() {
             let key = self.claim.derive_key("confirm")?;
             match self.stripe.confirm_intent(&key, &intent.id, self.payment_method).await {
                 Ok(confirmed) => intent = confirmed,
-                Err(error) => self.progress.cause = Some(self.cause_of(error)?),
+                Err(error) => match decline_code(&error) {
+                    Some(code) => self.progress.cause = Some(code),
+                    None => return self.unsettled(error),
+                },
             }
         }
         if intent.can_be_cancelled()
@@ -100,16 +106,18 @@ impl Charge<'_> {
             self.progress.cause = Some(cause);
             self.claim.checkpoint(&self.progress).await?;
             // If this comes too late, the next attempt finds the intent paid.
-            let cancelled = self.stripe.cancel_intent(&intent.id).await;
-            intent = cancelled.map_err(|error| self.unsettled(error))?;
+            match self.stripe.cancel_intent(&intent.id).await {
+                Ok(cancelled) => intent = cancelled,
+                Err(error) => return self.unsettled(error),
+            }
         }
         match intent.status {
-            IntentStatus::Succeeded => Ok(Ending::Charged { intent_id: intent.id }),
+            IntentStatus::Succeeded => Ok(Outcome::Charged { intent_id: intent.id }),
             IntentStatus::Canceled => {
-                Ok(given_up(self.progress.cause.as_deref().unwrap_or(CANCELED)))
+                Ok(declined(self.progress.cause.as_deref().unwrap_or(CANCELED)))
             }
-            IntentStatus::RequiresAction => Err(self.suspend(challenge(&intent))),
-            _ => Err(self.unsettled("the provider is still processing it")),
+            IntentStatus::RequiresAction => self.suspend(challenge(&intent)),
+            _ => self.unsettled("the provider is still processing it"),
         }
     }
 
@@ -122,19 +130,11 @@ impl Charge<'_> {
 
     fn reason_to_cancel(&self, intent: &Intent) -> Option<String> {
         let known = self.progress.cause.clone().or_else(|| intent.failure());
-        known.or_else(|| self.reason_to_stop().map(str::to_owned))
+        let unexpected = (intent.status == IntentStatus::Unexpected).then_some(UNEXPECTED_STATUS);
+        known.or_else(|| self.reason_to_stop().or(unexpected).map(str::to_owned))
     }
 
-    /// Why to give up after a failed call. If repeating it may help, the payment waits instead.
-    fn cause_of(&mut self, error: Error) -> Result<String, Status> {
-        match error {
-            Error::Refused(code) => Ok(code),
-            Error::Stuck => Ok(PROVIDER_ERROR.to_owned()),
-            Error::Unknown(_) => Err(self.unsettled(error)),
-        }
-    }
-
-    fn unsettled(&mut self, why: impl Display) -> Status {
+    fn unsettled(&mut self, why: impl Display) -> Result<Outcome, Status> {
         let Some(id) = &self.progress.intent_id else {
             let what = format!("the payment of order {}", self.order_id);
             return self.suspend(unsettled(self.claim, what, why));
@@ -143,13 +143,22 @@ impl Charge<'_> {
         self.suspend(unsettled(self.claim, what, why).with("payment_id", id))
     }
 
-    fn suspend(&mut self, problem: Problem) -> Status {
-        self.claim.suspend(self.deadline.cap(self.claim.backoff()), problem)
+    fn suspend(&mut self, problem: Problem) -> Result<Outcome, Status> {
+        Err(self.claim.suspend(self.deadline.cap(self.claim.backoff()), problem))
     }
 }
 
-fn given_up(cause: impl Into<String>) -> Ending {
-    Ending::GivenUp { cause: cause.into() }
+/// Why to give up after a failed call, or `None` if repeating it may help.
+fn decline_code(error: &Error) -> Option<String> {
+    match error {
+        Error::Refused(code) => Some(code.clone()),
+        Error::ReplayedServerError => Some(PROVIDER_ERROR.to_owned()),
+        Error::Unknown(_) => None,
+    }
+}
+
+fn declined(cause: impl Into<String>) -> Outcome {
+    Outcome::Declined { cause: cause.into() }
 }
 
 /// The secret stays out of the message, which is stored and logged.

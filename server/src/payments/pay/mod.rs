@@ -3,15 +3,14 @@
 //! PAYING belongs to the one claim that set it. Nothing else moves an order out of that state, so
 //! neither a second payment, a cancellation nor expiry can act while the charge is in doubt.
 
+mod provider;
+
 use onceward_api::v1::{Order, OrderState, PayOrderRequest};
 use onceward_idempotency::Claim;
 use tonic::Status;
 
-use super::{
-    charge::{Charge, Ending, Progress},
-    stripe::Stripe,
-    waiting::Deadline,
-};
+use self::provider::{Attempt, Outcome, Progress};
+use super::{stripe::Stripe, time::Deadline};
 use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
@@ -34,7 +33,7 @@ pub async fn run(
         Some(progress) => progress,
         None => {
             if order.state() == OrderState::PendingPayment && deadline.has_passed() {
-                // Only for the refusal's words. The expiry worker is about to make it so.
+                // Only for the error's message. The expiry worker will store this state.
                 order.set_state(OrderState::Expired);
             }
             order.require(&[OrderState::PendingPayment], "paid")?;
@@ -51,13 +50,13 @@ pub async fn run(
 
     let payment_method = &request.payment_method;
     let claim = &mut claim;
-    let charge = Charge { stripe, claim, order_id, amount, payment_method, deadline, progress };
-    let ending = charge.settle().await?;
+    let attempt = Attempt { stripe, claim, order_id, amount, payment_method, deadline, progress };
+    let outcome = attempt.run().await?;
 
     let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-    match ending {
-        Ending::Charged { intent_id } => paid(claim, order, intent_id).await,
-        Ending::GivenUp { cause } => declined(claim, order, &cause, deadline).await,
+    match outcome {
+        Outcome::Charged { intent_id } => paid(claim, order, intent_id).await,
+        Outcome::Declined { cause } => declined(claim, order, &cause, deadline).await,
     }
 }
 
@@ -78,7 +77,7 @@ async fn declined(
     cause: &str,
     deadline: Deadline,
 ) -> Result<Order, Status> {
-    let (state, event, sequel) = if deadline.has_passed() {
+    let (state, event, consequence) = if deadline.has_passed() {
         (OrderState::Expired, Some(OrderEvent::Expired), "the order has expired")
     } else {
         (OrderState::PendingPayment, None, "the order can still be paid")
@@ -86,7 +85,7 @@ async fn declined(
     order.set_state(state);
     order.save(claim.transaction().await?, event).await?;
     let problem = PAYMENT_DECLINED
-        .because(format!("the payment failed ({cause}) and nothing was charged; {sequel}"))
+        .because(format!("the payment failed ({cause}) and nothing was charged; {consequence}"))
         .with("decline_code", cause)
         .with("state", state.as_str_name());
     Err(problem.into())

@@ -1,0 +1,24 @@
+//! Work that has to wait for the provider's answer.
+
+use std::{fmt::Display, time::Duration};
+
+use onceward_idempotency::Claim;
+
+use crate::rpc::errors::{PAYMENT_UNSETTLED, Problem};
+
+/// The decline code, or a refund's failure reason, after an operator's verdict.
+pub const BY_OPERATOR: &str = "resolved_by_operator";
+
+/// Recovery may leave work alone for minutes, but a caller has a customer waiting.
+const LONGEST_PUSHBACK: Duration = Duration::from_secs(5);
+
+/// `what` should carry the ids by which an operator finds it: `key list` shows this message.
+pub fn unsettled(claim: &Claim, what: impl Display, why: impl Display) -> Problem {
+    let verdict = match claim.verdict() {
+        Some(_) => "; an operator's verdict waits for the provider's confirmation, or for --force",
+        None => "",
+    };
+    PAYMENT_UNSETTLED
+        .because(format!("{what} is not settled: {why}{verdict}; retry with the same key"))
+        .retry_after(claim.backoff().min(LONGEST_PUSHBACK))
+}
