@@ -16,6 +16,7 @@ use super::{
 use crate::{
     database::{Reader, Writes},
     rpc::{
+        currency,
         errors::AMOUNT_TOO_LARGE,
         field::{self, KIB},
         paging,
@@ -53,21 +54,33 @@ pub async fn upsert(
     let price = field::required("product.price", product.price)?;
     field::money("product.price", &price)?;
 
-    sqlx::query(concat!(
-        "INSERT INTO onceward.products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (sku) DO UPDATE SET name = $2, currency = $3, price = $4
-         RETURNING ",
-        product_columns!()
-    ))
-    .bind(product.sku)
-    .bind(product.name)
-    .bind(price.currency_code)
-    .bind(price.minor_units)
-    .try_map(row::product)
-    .fetch_one(connection)
-    .instrument(trace::database("upsert a product"))
-    .await
-    .map_err(database_error)
+    // A product may keep a currency that is no longer accepted, and none may be given one.
+    let sql = if currency::decimals(&price.currency_code).is_some() {
+        concat!(
+            "INSERT INTO onceward.products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (sku) DO UPDATE SET name = $2, currency = $3, price = $4
+             RETURNING ",
+            product_columns!()
+        )
+    } else {
+        concat!(
+            "UPDATE onceward.products SET name = $2, price = $4 WHERE sku = $1 AND currency = $3
+             RETURNING ",
+            product_columns!()
+        )
+    };
+    let stored = sqlx::query(sql)
+        .bind(product.sku)
+        .bind(product.name)
+        .bind(&price.currency_code)
+        .bind(price.minor_units)
+        .try_map(row::product)
+        .fetch_optional(connection)
+        .instrument(trace::database("upsert a product"));
+    stored.await.map_err(database_error)?.ok_or_else(|| {
+        let fault = format!("is {}, which is not a currency in ISO 4217", price.currency_code);
+        field::invalid("product.price.currency_code", fault)
+    })
 }
 
 pub async fn adjust_stock(

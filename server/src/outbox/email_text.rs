@@ -3,6 +3,7 @@
 use onceward_api::v1::{Money, Order};
 
 use super::event::OrderEvent;
+use crate::rpc::currency;
 
 pub struct EmailText {
     pub subject: String,
@@ -35,23 +36,13 @@ impl EmailText {
 
 fn amount(money: &Option<Money>) -> String {
     let Money { currency_code, minor_units } = money.clone().unwrap_or_default();
-    match decimals(&currency_code) {
+    // A stored order may be in a currency that has since been withdrawn.
+    match currency::decimals(&currency_code).unwrap_or(2) {
         0 => format!("{minor_units} {currency_code}"),
         decimals => {
             let (unit, width) = (10_i64.pow(decimals), decimals as usize);
             format!("{}.{:0width$} {currency_code}", minor_units / unit, minor_units % unit)
         }
-    }
-}
-
-/// The exponent of a currency's minor unit in ISO 4217.
-fn decimals(currency: &str) -> u32 {
-    match currency {
-        "BIF" | "CLP" | "DJF" | "GNF" | "ISK" | "JPY" | "KMF" | "KRW" | "PYG" | "RWF" | "UGX"
-        | "UYI" | "VND" | "VUV" | "XAF" | "XOF" | "XPF" => 0,
-        "BHD" | "IQD" | "JOD" | "KWD" | "LYD" | "OMR" | "TND" => 3,
-        "CLF" | "UYW" => 4,
-        _ => 2,
     }
 }
 

@@ -57,7 +57,8 @@ pub fn id(field: impl Display, value: &str) -> Result<Uuid, Status> {
     Ok(value.parse().unwrap_or_default())
 }
 
-/// An amount that is not negative, with a well-formed currency.
+/// An amount that is not negative, with a well-formed currency. The currency may be an unknown
+/// one, since a stored product or order can have it.
 pub fn money(field: &str, money: &Money) -> Result<(), Status> {
     let code = &money.currency_code;
     if code.len() != 3 || !code.bytes().all(|byte| byte.is_ascii_uppercase()) {

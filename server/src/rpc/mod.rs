@@ -1,5 +1,6 @@
 //! What every service's handlers are made of: errors, field checks, pages and shared reads.
 
+pub mod currency;
 pub mod errors;
 pub mod field;
 pub mod methods;

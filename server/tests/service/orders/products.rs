@@ -50,7 +50,7 @@ async fn an_invalid_product_is_refused_by_field() {
     let server = deployment.serve().await;
     let mug =
         || Product { sku: "mug".into(), name: "Mug".into(), price: usd(1), ..Default::default() };
-    let lower_case = Some(Money { currency_code: "usd".into(), minor_units: 1 });
+    let one = |code: &str| Some(Money { currency_code: code.into(), minor_units: 1 });
 
     for (field, product) in [
         ("product", None),
@@ -59,7 +59,8 @@ async fn an_invalid_product_is_refused_by_field() {
         ("product.name", Some(Product { name: "a\0b".into(), ..mug() })),
         ("product.price", Some(Product { price: None, ..mug() })),
         ("product.price.minor_units", Some(Product { price: usd(-1), ..mug() })),
-        ("product.price.currency_code", Some(Product { price: lower_case, ..mug() })),
+        ("product.price.currency_code", Some(Product { price: one("usd"), ..mug() })),
+        ("product.price.currency_code", Some(Product { price: one("UDS"), ..mug() })),
     ] {
         let answer = server.api().shop().upsert_product(UpsertProductRequest { product }).await;
         assert_eq!(answer.field(), field);
@@ -88,4 +89,29 @@ async fn products_are_listed_by_sku_across_pages() {
 
     assert_eq!([first, second].concat(), ["Z", "a'; --", "b", "é"]);
     assert_eq!(end, "");
+}
+
+#[tokio::test]
+async fn a_stored_product_in_an_unknown_currency_can_still_be_edited_sold_and_refunded() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve_with(&["--sandbox-payments"]).await;
+    let client = server.client();
+    server.api().stock("mug", 900, 5).await;
+    deployment.execute("UPDATE onceward.products SET currency = 'HRK'").await;
+    let money = |code: &str, minor_units| Some(Money { currency_code: code.into(), minor_units });
+    let reprice = async |price| {
+        let product =
+            Product { sku: "mug".into(), name: "Mug".into(), price, ..Default::default() };
+        server.api().shop().upsert_product(UpsertProductRequest { product: Some(product) }).await
+    };
+
+    assert_eq!(reprice(money("UDS", 700)).await.field(), "product.price.currency_code");
+    reprice(money("HRK", 700)).await.unwrap();
+    let request = CreateOrderRequest { expected_total: money("HRK", 700), ..basket(&[("mug", 1)]) };
+    let order_id = client.create_order(request).await.unwrap().message.id;
+    let payment_method = "pm_card_visa".into();
+    client.pay_order(PayOrderRequest { order_id: order_id.clone(), payment_method }).await.unwrap();
+    let refund = RefundOrderRequest { order_id, amount: money("HRK", 1), ..Default::default() };
+    assert_eq!(client.refund_order(refund).await.unwrap().message.refunded, money("HRK", 1));
+    reprice(money("EUR", 93)).await.unwrap();
 }
