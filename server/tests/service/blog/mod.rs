@@ -4,6 +4,7 @@ mod editing;
 mod hidden;
 mod listing;
 mod streaming;
+mod tags;
 mod writing;
 
 use std::time::{Duration, SystemTime};
