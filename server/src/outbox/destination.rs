@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use sha2::{Digest, Sha256};
 
 use super::{backoff::Retry, email::Mailer, store::Message, webhook::Webhook};
 use crate::flags::duration;
@@ -11,7 +12,7 @@ use crate::flags::duration;
 #[group(skip)]
 #[command(next_help_heading = "Webhooks and email")]
 pub struct Settings {
-    /// Where events are posted. Repeat it for more receivers, always in the same order
+    /// Where events are posted. Repeat it for more receivers
     #[arg(long, value_name = "URL", requires = "webhook_secret")]
     webhook_url: Vec<String>,
 
@@ -36,9 +37,11 @@ pub struct Settings {
     delivery_window: Duration,
 }
 
-/// The name says what a destination is for, not where it is, so its backlog follows a change of URL.
 pub struct Destination {
+    /// What its messages are queued under. The registry may give a webhook another.
     pub name: String,
+    /// The SHA-256 of a webhook's URL.
+    pub url_hash: Option<Vec<u8>>,
     /// How long one attempt may take.
     pub timeout: Duration,
     /// How long a message is retried.
@@ -77,19 +80,36 @@ impl Settings {
         let (timeout, window) = (self.delivery_timeout, self.delivery_window);
         let mut destinations = Vec::new();
         for (number, (url, secret)) in (1..).zip(urls.iter().zip(secrets.iter().cycle())) {
-            let name = if number == 1 { "webhook".into() } else { format!("webhook-{number}") };
+            let (name, url_hash) = (webhook_name(number), Some(Sha256::digest(url).to_vec()));
             let transport = Transport::Webhook(Webhook::new(url, secret)?);
-            destinations.push(Destination { name, timeout, window, transport });
+            destinations.push(Destination { name, url_hash, timeout, window, transport });
         }
         if let (Some(url), Some(from)) = (&self.smtp_url, &self.mail_from) {
             let transport = Transport::Email(Mailer::new(url, from)?);
-            destinations.push(Destination { name: "email".into(), timeout, window, transport });
+            destinations.push(Destination {
+                name: "email".into(),
+                url_hash: None,
+                timeout,
+                window,
+                transport,
+            });
         }
         Ok(destinations)
     }
 }
 
+pub fn webhook_name(number: u32) -> String {
+    if number == 1 { "webhook".into() } else { format!("webhook-{number}") }
+}
+
 impl Destination {
+    /// Tells the operator which name a webhook has.
+    pub(super) fn log_name(&self) {
+        if let Transport::Webhook(webhook) = &self.transport {
+            tracing::info!(destination = self.name, "posting events to {}", webhook.origin());
+        }
+    }
+
     /// How many sends a server has open at once. Mail servers allow few connections.
     pub(super) fn max_connections(&self) -> usize {
         match self.transport {

@@ -51,13 +51,14 @@ impl Dispatcher {
 
     /// Returns once every write from now on will be queued for these destinations.
     pub async fn start(
-        self,
+        mut self,
         pool: &PgPool,
         tasks: &TaskTracker,
         stop: &CancellationToken,
     ) -> sqlx::Result<()> {
+        registry::register(pool, &mut self.destinations).await?;
         for (destination, wake) in self.destinations.into_iter().zip(self.notifier.0.iter()) {
-            registry::activate(pool, &destination.name).await?;
+            destination.log_name();
             tasks.spawn(deliver(destination, wake.clone(), pool.clone(), stop.clone()));
         }
         registry::retire_unused(pool, Utc::now()).await?;

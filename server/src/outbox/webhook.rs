@@ -47,6 +47,11 @@ impl Webhook {
         Ok(Self { client, url, signer: Hmac::new_from_slice(&key)? })
     }
 
+    /// The host and port, which unlike the rest of the URL hold no secret.
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
         let body = body(message).map_err(Failure::transient)?;
         let (id, now) = (message.id.to_string(), Utc::now().timestamp());

@@ -191,3 +191,19 @@ async fn the_gauges_of_a_forgotten_destination_return_to_zero() {
         metrics.until(&format!("onceward_outbox_{gauge}"), &[], 0.0).await;
     }
 }
+
+#[tokio::test]
+async fn a_backlog_stays_with_its_url_when_urls_move_and_follows_one_that_is_corrected() {
+    let (deployment, first, second) =
+        (Deployment::new().await, Receiver::start().await, Receiver::start().await);
+    let misspelt = format!("{}s", first.url);
+    let flags = [&["--webhook-url", &misspelt], &second.flags()[..]].concat();
+    deployment.serve_with(&flags).await.stop().await;
+    queue(&deployment, 1, "now()", 0).await;
+
+    let flags = [&second.flags()[..], &["--webhook-url", &first.url]].concat();
+    let _server = deployment.serve_with(&flags).await;
+
+    until_drained(&deployment).await;
+    assert_eq!((first.accepted().len(), second.attempts().len()), (1, 0));
+}
