@@ -55,16 +55,14 @@ impl Verifier {
         })
     }
 
+    /// The caller, if no query is needed to tell.
+    pub fn recognize(&self, headers: &HeaderMap) -> Option<Arc<Caller>> {
+        self.look_up(&bearer_hash(headers)?)
+    }
+
     pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Status> {
-        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        match header.and_then(|header| header.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                self.verify(&token::hash(token.trim())).await
-            }
-            _ => Err(UNAUTHENTICATED
-                .because("send `authorization: Bearer TOKEN`; `onceward client add` makes a token")
-                .into()),
-        }
+        let advice = "send `authorization: Bearer TOKEN`; `onceward client add` makes a token";
+        self.verify(&bearer_hash(headers).ok_or_else(|| UNAUTHENTICATED.because(advice))?).await
     }
 
     /// Fails if the caller's token has been revoked or rotated since it was authenticated.
@@ -127,4 +125,9 @@ impl Verifier {
         *self.copy.write().unwrap_or_else(PoisonError::into_inner) = Some(copy);
         Ok(())
     }
+}
+
+fn bearer_hash(headers: &HeaderMap) -> Option<token::Hash> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token::hash(token.trim()))
 }

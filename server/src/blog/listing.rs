@@ -1,15 +1,15 @@
-//! One page of posts, as one range of one index.
+//! The request for one page of posts, and its query: one range of one index.
 
 use onceward_api::v1::{Post, PostFilter, PostState, PostView, post_filter};
 use onceward_support::IndexedQuery;
 use serde::{Deserialize, Serialize};
+use sqlx::{Postgres, postgres::PgArguments, query::Query};
 use tonic::Status;
 use uuid::Uuid;
 
-use super::row::{self, post_columns};
+use super::row::post_columns;
 use crate::{
     auth::{Caller, Scope},
-    database::{Reader, Readers},
     rpc::{field, paging, time},
 };
 
@@ -88,7 +88,8 @@ pub const BY_AUTHOR: IndexedQuery = listing!(
     "author_id = $7 AND",
     ", author_id"
 );
-/// The fence around the lookup makes the tag's index lead, whatever the statistics say.
+/// `OFFSET 0` keeps the lookup a subquery, which makes the tag's index lead whatever the
+/// statistics say.
 pub const BY_TAG: IndexedQuery = listing!(
     "list posts by tag",
     "posts_by_tag",
@@ -97,7 +98,7 @@ pub const BY_TAG: IndexedQuery = listing!(
             publish_time, create_time, update_time, view_count, version, content
         FROM onceward.posts WHERE posts.id = entry.id OFFSET 0
     ) AS post",
-    "tag = $7 AND",
+    "tag = normalize($7) AND",
     ", coalesce(tags[1], 'tag')"
 );
 
@@ -118,7 +119,7 @@ enum By {
 
 /// The last post of a page. Ties in time are broken by id, so none is skipped or repeated.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Position(#[serde(with = "chrono::serde::ts_microseconds")] time::Time, Uuid);
+pub struct Position(#[serde(with = "chrono::serde::ts_microseconds")] time::Time, Uuid);
 
 /// A request for one page, which its caller is allowed to make.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -126,17 +127,9 @@ pub struct Listing {
     filter: Filter,
     with_content: bool,
     after: Option<Position>,
-    size: usize,
-    may_lag: bool,
-}
-
-#[derive(Clone)]
-pub struct Page {
-    pub posts: Vec<Post>,
-    /// For going on after these posts.
-    pub token: String,
-    /// The request for the next page, unless this is the last.
-    pub next: Option<Listing>,
+    pub size: usize,
+    /// Whether a standby may answer.
+    pub may_lag: bool,
 }
 
 impl Listing {
@@ -179,18 +172,17 @@ impl Listing {
         })
     }
 
-    pub async fn fetch(self, readers: &Readers) -> sqlx::Result<Page> {
-        let mut posts = match self.may_lag {
-            true => readers.tolerating_lag(|reader| self.query(reader)).await?,
-            false => self.query(&readers.primary).await?,
-        };
-        let more = paging::cut(&mut posts, self.size);
-        let after = posts.last().and_then(position);
-        let token = after.map(|after| paging::token(&self.filter, &after)).unwrap_or_default();
-        Ok(Page { posts, token, next: more.then_some(Self { after, ..self }) })
+    /// The token that goes on after `last`.
+    pub fn token(&self, last: Position) -> String {
+        paging::token(&self.filter, &last)
     }
 
-    async fn query(&self, reader: &Reader) -> sqlx::Result<Vec<Post>> {
+    pub fn after(self, last: Position) -> Self {
+        Self { after: Some(last), ..self }
+    }
+
+    /// Asks for one post more than the page holds, so that the last page is known to be the last.
+    pub fn query(&self) -> Query<'_, Postgres, PgArguments> {
         let range = |listing: IndexedQuery| {
             sqlx::query(listing.sql)
                 .bind(self.filter.state)
@@ -200,18 +192,19 @@ impl Listing {
                 .bind(self.with_content)
                 .bind(paging::MAX_BYTES as i64)
         };
-        let query = match &self.filter.by {
+        match &self.filter.by {
             By::Nothing => range(ALL),
             By::Featured(featured) => range(BY_FEATURED).bind(featured),
             By::Author(id) => range(BY_AUTHOR).bind(id),
             By::Tag(tag) => range(BY_TAG).bind(tag),
-        };
-        reader.fetch(ALL.name, query.try_map(|row| row::post(&row))).await
+        }
     }
 }
 
-/// Mirrors the column `published_at`.
-fn position(post: &Post) -> Option<Position> {
-    let time = if post.published { post.publish_time } else { post.create_time };
-    Some(Position(time::decode(time?)?, post.id.parse().ok()?))
+impl Position {
+    /// Mirrors the column `published_at`.
+    pub fn of(post: &Post) -> Option<Self> {
+        let time = if post.published { post.publish_time } else { post.create_time };
+        Some(Self(time::decode(time?)?, post.id.parse().ok()?))
+    }
 }

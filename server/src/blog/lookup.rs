@@ -2,8 +2,11 @@
 
 use std::{hash::Hash, sync::Arc};
 
-use onceward_api::v1::{GetPostRequest, Post, get_post_request::By};
+use bytes::Bytes;
+use onceward_api::v1::{GetPostRequest, get_post_request::By};
+use onceward_idempotency::frame_message;
 use onceward_support::IndexedQuery;
+use prost::Message;
 use sqlx::{
     Decode, Encode, Postgres, Row, Type,
     postgres::{PgHasArrayType, PgRow},
@@ -15,7 +18,11 @@ use super::row::{self, post_columns};
 use crate::{
     auth::{Caller, Scope},
     database::Reader,
-    rpc::{errors::NOT_FOUND, field, sharing::Lookups},
+    rpc::{
+        errors::NOT_FOUND,
+        field,
+        sharing::{Lookups, Waiting},
+    },
 };
 
 macro_rules! select_where {
@@ -45,7 +52,8 @@ pub const BY_SLUG: IndexedQuery = IndexedQuery {
 
 #[derive(Clone)]
 struct Found {
-    post: Post,
+    /// A framed `Post`.
+    frame: Bytes,
     is_visible: bool,
 }
 
@@ -59,7 +67,7 @@ impl Finder {
         Self { by_id: lookups(reader, BY_ID, "id"), by_slug: lookups(reader, BY_SLUG, "slug") }
     }
 
-    pub async fn get(&self, caller: &Caller, request: GetPostRequest) -> Result<Post, Status> {
+    pub async fn get(&self, caller: &Caller, request: GetPostRequest) -> Result<Bytes, Status> {
         if request.include_hidden {
             caller.require(Scope::BlogWrite)?;
         }
@@ -72,7 +80,7 @@ impl Finder {
             None => return Err(field::invalid("id", "or slug is required")),
         };
         let found = found.filter(|found| found.is_visible || request.include_hidden);
-        Ok(found.ok_or_else(unknown)?.post)
+        Ok(found.ok_or_else(unknown)?.frame)
     }
 }
 
@@ -85,13 +93,15 @@ where
     K: Clone + Eq + Hash + Send + Unpin + 'static,
 {
     let reader = reader.clone();
-    let found = move |row: PgRow| {
-        let found = Found { post: row::post(&row)?, is_visible: row.try_get("is_visible")? };
-        Ok((row.try_get(key)?, found))
-    };
-    Lookups::new(move |keys: Vec<K>| {
-        let (reader, query) = (reader.clone(), sqlx::query(by.sql).bind(keys).try_map(found));
-        async move { reader.fetch(by.name, query).await }
+    Lookups::new(move |keys: Vec<K>, waiting: Waiting<K, Found>| {
+        let found = move |row: PgRow| {
+            let frame = frame_message(&row::post(&row)?.encode_to_vec());
+            let found = Found { frame, is_visible: row.try_get("is_visible")? };
+            waiting.answer(&row.try_get(key)?, found);
+            Ok(())
+        };
+        let (reader, query) = (reader.clone(), sqlx::query(by.sql).bind(keys));
+        async move { reader.for_each(by.name, query, found).await }
     })
 }
 

@@ -6,6 +6,8 @@ mod edit;
 pub(crate) mod fields;
 mod listing;
 mod lookup;
+mod pages;
+mod reads;
 pub mod row;
 mod service;
 pub mod slug;
@@ -14,7 +16,9 @@ mod views;
 
 use onceward_support::IndexedQuery;
 
-pub use self::{create::CreatePost, service::Blog, views::RecordView};
+pub use self::{
+    create::CreatePost, reads::Reads, service::Blog, stream::Frames, views::RecordView,
+};
 
 pub const QUERIES: &[IndexedQuery] = &[
     lookup::BY_ID,

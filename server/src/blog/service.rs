@@ -1,43 +1,17 @@
-//! Routes each RPC of BlogService to its logic.
+//! Routes each write of BlogService to its logic. The pipeline sends reads straight to `Reads`.
 
-use std::sync::Arc;
-
+use futures_util::stream::Empty;
 use onceward_api::v1::{blog_service_server::BlogService, *};
 use onceward_idempotency::{BatchHandler, Claim};
-use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Result, metadata::MetadataValue};
 
 use super::{
     CreatePost, RecordView,
     edit::{self, Change},
-    listing::{Listing, Page},
-    lookup::Finder,
-    stream::{Batches, Streamer},
 };
-use crate::{
-    auth::{Caller, Verifier},
-    database::Readers,
-    rpc::{paging, sharing::Listings},
-};
+use crate::rpc::errors::UNKNOWN_METHOD;
 
-pub struct Blog {
-    finder: Finder,
-    listings: Arc<Listings<Listing, Page>>,
-    streamer: Streamer,
-}
-
-impl Blog {
-    /// Streams end with a retryable error once `draining` is cancelled.
-    pub fn new(readers: Readers, verifier: Arc<Verifier>, draining: CancellationToken) -> Self {
-        let finder = Finder::new(&readers.primary);
-        let streamer = Streamer { readers: readers.clone(), verifier, draining };
-        let listings = Listings::new(move |listing: Listing| {
-            let readers = readers.clone();
-            async move { listing.fetch(&readers).await }
-        });
-        Self { finder, listings, streamer }
-    }
-}
+pub struct Blog;
 
 #[tonic::async_trait]
 impl BlogService for Blog {
@@ -75,34 +49,28 @@ impl BlogService for Blog {
         RecordView.run_alone(request).await
     }
 
-    async fn get_post(&self, request: Request<GetPostRequest>) -> Result<Response<Post>> {
-        let (_, extensions, request) = request.into_parts();
-        self.finder.get(Caller::of(&extensions)?, request).await.map(Response::new)
+    async fn get_post(&self, _: Request<GetPostRequest>) -> Result<Response<Post>> {
+        not_routed_here()
     }
 
     async fn list_posts(
         &self,
-        request: Request<ListPostsRequest>,
+        _: Request<ListPostsRequest>,
     ) -> Result<Response<ListPostsResponse>> {
-        let (_, extensions, request) = request.into_parts();
-        let (caller, size) = (Caller::of(&extensions)?, paging::size(request.page_size)?);
-        let token = ("page_token", &*request.page_token);
-        let listing = Listing::parse(caller, request.filter, request.view, size, token)?;
-        let Page { posts, token, next } = self.listings.get(listing).await?;
-        let next_page_token = if next.is_some() { token } else { String::new() };
-        Ok(Response::new(ListPostsResponse { posts, next_page_token }))
+        not_routed_here()
     }
 
-    type StreamPostsStream = Batches;
+    type StreamPostsStream = Empty<Result<StreamPostsResponse>>;
 
     async fn stream_posts(
         &self,
-        request: Request<StreamPostsRequest>,
-    ) -> Result<Response<Batches>> {
-        let (_, extensions, request) = request.into_parts();
-        let (caller, token) = (Caller::of(&extensions)?, ("resume_token", &*request.resume_token));
-        let listing =
-            Listing::parse(caller, request.filter, request.view, paging::MAX_SIZE, token)?;
-        self.streamer.start(caller.clone(), listing).await.map(Response::new)
+        _: Request<StreamPostsRequest>,
+    ) -> Result<Response<Self::StreamPostsStream>> {
+        not_routed_here()
     }
+}
+
+/// The generated trait needs every method.
+fn not_routed_here<T>() -> Result<T> {
+    Err(UNKNOWN_METHOD.because("this service has only the blog's writes").into())
 }

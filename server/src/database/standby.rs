@@ -21,6 +21,7 @@ const STANDBY_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Readers {
     pub primary: Reader,
+    pub pool_size: usize,
     standby: Option<Arc<Standby>>,
 }
 
@@ -37,14 +38,15 @@ struct Standby {
 
 impl Readers {
     pub fn new(primary: PgPool, standby: Option<PgConnectOptions>, max_lag: Duration) -> Self {
+        let pool_size = primary.options().get_max_connections();
         let standby = standby.map(|options| {
             let monitor = Monitor::of_standby(options);
-            let pool = monitor.pool(primary.options().get_max_connections());
+            let pool = monitor.pool(pool_size);
             let (complete_through, positions) = Default::default();
             let reader = Reader::new(pool.clone());
             Arc::new(Standby { monitor, pool, reader, max_lag, complete_through, positions })
         });
-        Self { primary: Reader::new(primary), standby }
+        Self { primary: Reader::new(primary), pool_size: pool_size as usize, standby }
     }
 
     /// Runs `read` on the standby if it is up and close behind, and otherwise on the primary.

@@ -11,7 +11,9 @@ pub const PERMISSION_DENIED: Reason = Reason(Code::PermissionDenied, "PERMISSION
 pub const NOT_FOUND: Reason = Reason(Code::NotFound, "NOT_FOUND");
 /// The one `UNAVAILABLE` that promises that this attempt did nothing.
 pub const OVERLOADED: Reason = Reason(Code::Unavailable, "OVERLOADED");
+pub const ANSWER_DROPPED: Reason = Reason(Code::Unavailable, "ANSWER_DROPPED");
 pub const SHUTTING_DOWN: Reason = Reason(Code::Unavailable, "SHUTTING_DOWN");
+pub const DEADLINE_EXCEEDED: Reason = Reason(Code::DeadlineExceeded, "DEADLINE_EXCEEDED");
 pub const REQUEST_TIMEOUT: Reason = Reason(Code::DeadlineExceeded, "REQUEST_TIMEOUT");
 
 pub const SLUG_TAKEN: Reason = Reason(Code::AlreadyExists, "SLUG_TAKEN");

@@ -12,6 +12,8 @@ const DEFAULT_SIZE: usize = 20;
 pub const MAX_SIZE: usize = 1000;
 /// Half of what a stock client accepts.
 pub const MAX_BYTES: usize = 2 << 20;
+/// Leaves room for the page's token.
+pub const MAX_ITEM_BYTES: usize = MAX_BYTES - 1024;
 const CHECK_BYTES: usize = 8;
 
 pub fn size(requested: i32) -> Result<usize, Status> {
@@ -26,12 +28,12 @@ pub fn size(requested: i32) -> Result<usize, Status> {
 ///
 /// The query asks for one item more than `size`, so that the last page is known to be the last.
 pub fn cut(items: &mut Vec<impl Message>, size: usize) -> bool {
-    /// A tag and a length before each item, and a token after them all.
+    /// A tag and a length before each item.
     const FRAMING: usize = 4;
-    let mut bytes = 1024;
+    let mut bytes = 0;
     let fitting = items.iter().take(size).take_while(|item| {
         bytes += item.encoded_len() + FRAMING;
-        bytes <= MAX_BYTES
+        bytes <= MAX_ITEM_BYTES
     });
     let count = fitting.count().max(1);
     let more = items.len() > count;

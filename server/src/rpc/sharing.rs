@@ -6,12 +6,12 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     hash::Hash,
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use onceward_support::{Batch, Batcher};
+use onceward_support::{Batch, Batcher, lock};
 use tokio::{sync::oneshot, time::timeout};
 use tokio_util::task::TaskTracker;
 use tonic::Status;
@@ -36,10 +36,11 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookups<K
     const WORKERS: usize = 2;
     const MAX_KEYS: usize = 64;
 
-    pub fn new<F: Future<Output = sqlx::Result<Vec<(K, V)>>> + Send + 'static>(
-        query: impl Fn(Vec<K>) -> F + Send + Sync + 'static,
+    /// `query` answers each key that it finds. The others get `None`, or its error.
+    pub fn new<F: Future<Output = sqlx::Result<()>> + Send + 'static>(
+        query: impl Fn(Vec<K>, Waiting<K, V>) -> F + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let query: Query<_, _> = Arc::new(move |keys| query(keys).boxed());
+        let query: Query<_, _> = Arc::new(move |(keys, waiting)| query(keys, waiting).boxed());
         let look_up =
             move |batch: Batch<_>| Self::look_up(query.clone(), batch.take(Self::MAX_KEYS, |_| 1));
         Arc::new(Self(Batcher::new(Self::WORKERS, TaskTracker::new(), look_up)))
@@ -49,23 +50,31 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Lookups<K
         wait(|waiter| self.0.push((key, waiter))).await
     }
 
-    async fn look_up(query: Query<Vec<K>, Vec<(K, V)>>, batch: Vec<(K, Waiter<Option<V>>)>) {
+    async fn look_up(
+        query: Query<(Vec<K>, Waiting<K, V>), ()>,
+        batch: Vec<(K, Waiter<Option<V>>)>,
+    ) {
         let mut waiting = HashMap::<K, Vec<_>>::new();
         for (key, waiter) in batch.into_iter().filter(|(_, waiter)| !waiter.answer.is_closed()) {
             waiting.entry(key).or_default().push(waiter);
         }
         let Some(first) = waiting.values().flatten().next() else { return };
-        let query = query(waiting.keys().cloned().collect());
-        let rest = match run(query, first.span.clone()).await {
-            Ok(found) => {
-                for (key, value) in found {
-                    answer(waiting.remove(&key).unwrap_or_default(), Ok(Some(value)));
-                }
-                Ok(None)
-            }
-            Err(status) => Err(status),
-        };
-        answer(waiting.into_values().flatten().collect(), rest);
+        let (span, keys) = (first.span.clone(), waiting.keys().cloned().collect());
+        let waiting = Arc::new(Mutex::new(waiting));
+        let result = run(query((keys, Waiting(waiting.clone()))), span).await;
+        let rest = lock(&waiting).drain().flat_map(|(_, waiters)| waiters).collect();
+        answer(rest, result.map(|()| None));
+    }
+}
+
+/// The callers of one query. Each is answered as its row arrives, so that large rows do not pile up.
+pub struct Waiting<K, V>(Arc<Mutex<WaitersByKey<K, V>>>);
+
+type WaitersByKey<K, V> = HashMap<K, Vec<Waiter<Option<V>>>>;
+
+impl<K: Eq + Hash, V: Clone> Waiting<K, V> {
+    pub fn answer(&self, key: &K, value: V) {
+        answer(lock(&self.0).remove(key).unwrap_or_default(), Ok(Some(value)));
     }
 }
 
@@ -85,7 +94,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<
     }
 
     pub async fn get(self: &Arc<Self>, key: K) -> Result<V, Status> {
-        wait(|waiter| match self.lock().entry(key) {
+        wait(|waiter| match lock(&self.waiting).entry(key) {
             Entry::Occupied(entry) => entry.into_mut().push(waiter),
             Entry::Vacant(entry) => {
                 tokio::spawn(self.clone().drain(entry.key().clone()));
@@ -104,7 +113,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<
 
     /// Takes those still waiting for `key`, or forgets the key if there are none.
     fn take(&self, key: &K) -> Option<Vec<Waiter<V>>> {
-        let mut waiting = self.lock();
+        let mut waiting = lock(&self.waiting);
         let mut waiters = std::mem::take(waiting.get_mut(key)?);
         waiters.retain(|waiter| !waiter.answer.is_closed());
         if waiters.is_empty() {
@@ -112,10 +121,6 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<
             return None;
         }
         Some(waiters)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<K, Vec<Waiter<V>>>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

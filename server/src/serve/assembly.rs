@@ -52,14 +52,14 @@ pub async fn start(
     dispatcher.start(&pool, tasks, stop).await?;
 
     let health = Health::serving().await;
-    let blog = Blog::new(readers.clone(), verifier.clone(), draining.clone());
     let shop = Shop { reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
         database: monitor.condition(),
+        blog: blog::Reads::new(readers.clone(), verifier.clone(), draining.clone()),
         verifier,
         admission: Admission::new(settings.max_in_flight as usize),
-        services: routes::services(blog, shop, &layer, &health)?,
+        services: routes::services(Blog, shop, &layer, &health)?,
     };
 
     tasks.spawn(health.follow(monitor.condition(), draining.clone()));

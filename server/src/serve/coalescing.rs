@@ -19,9 +19,8 @@ use tokio::{
     net::TcpStream,
 };
 use tokio_util::{io::poll_write_buf, task::TaskTracker};
-use tonic::transport::server::Connected;
 
-const MAX_UNSENT: usize = 64 * 1024;
+const MAX_UNSENT: usize = 32 * 1024;
 
 /// Tells whether the server's calls overlap. A caller who is alone gains nothing from coalescing.
 #[derive(Clone, Default)]
@@ -72,8 +71,10 @@ impl AsyncRead for Coalescing {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // A full socket does not hold up reading.
-        let _ = self.poll_send(cx)?;
+        // A peer that takes nothing is not read either, or refusals of its calls would pile up.
+        if self.poll_send(cx)?.is_pending() && self.unsent.len() == MAX_UNSENT {
+            return Poll::Pending;
+        }
         Pin::new(&mut self.socket).poll_read(cx, buffer)
     }
 }
@@ -116,12 +117,6 @@ impl Drop for Coalescing {
             self.socket.try_write(&self.unsent).ok();
         }
     }
-}
-
-impl Connected for Coalescing {
-    type ConnectInfo = ();
-
-    fn connect_info(&self) {}
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Lifecycle {
         let mut server = tokio::spawn(listener.serve(pipeline, closing.clone()));
         tokio::select! {
             () = signals.next() => tracing::info!("stopping"),
-            ended = &mut server => return ended?.context("the server stopped"),
+            ended = &mut server => return ended.context("the server stopped"),
         }
 
         let drain = async {

@@ -1,13 +1,19 @@
 //! `onceward serve`: checks its settings, puts the server together and runs it.
 
 mod admission;
+mod anonymous;
+mod answers;
 mod assembly;
 mod coalescing;
+mod connections;
+mod deadline;
 mod health;
+mod http2;
 mod lifecycle;
 mod listener;
 pub mod local;
 mod pipeline;
+mod request_size;
 mod routes;
 mod settings;
 
@@ -24,7 +30,7 @@ pub async fn run(settings: Settings, telemetry: &Telemetry) -> anyhow::Result<()
     let dispatcher = Dispatcher::new(&settings.outbox)?;
     let standby = settings.read_database_url.as_deref().map(database::parse_url).transpose()?;
     let is_local = settings.database.is_local();
-    let listener = Listener::bind(&settings.listener, is_local, settings.max_in_flight)?;
+    let listener = Listener::bind(settings.listener.clone(), is_local, settings.max_in_flight)?;
     let metrics = match settings.metrics_listen {
         Some(address) => Some(telemetry.serve_metrics(address).await?),
         None => None,

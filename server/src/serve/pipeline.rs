@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
 use http_body_util::Full;
 use onceward_idempotency::{Idempotency, frame_message, read_message};
 use tokio::{sync::watch, time::timeout};
@@ -11,9 +11,16 @@ use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;
 use tracing::Instrument;
 
-use super::admission::{Admission, Resource, Ticket};
+use super::{
+    admission::{Admission, Holder, Resource, Ticket},
+    anonymous,
+    answers::{Answer, InFlight},
+    connections::Connection,
+    deadline, request_size,
+};
 use crate::{
     auth::{Caller, Verifier},
+    blog,
     database::Condition,
     rpc::{
         errors::{DATABASE_UNAVAILABLE, MALFORMED, REQUEST_TIMEOUT, UNKNOWN_METHOD},
@@ -32,68 +39,130 @@ pub struct Pipeline {
     pub database: watch::Receiver<Condition>,
     pub verifier: Arc<Verifier>,
     pub admission: Admission,
+    pub blog: blog::Reads,
     pub services: Idempotency,
 }
 
 impl Pipeline {
-    pub async fn handle(&self, request: Request<Body>) -> Response<Body> {
+    pub async fn handle(
+        &self,
+        request: Request<Body>,
+        connection: &Arc<Connection>,
+    ) -> Response<Body> {
+        let content_type = request.headers().get(CONTENT_TYPE);
+        if !content_type.is_some_and(|name| name.as_bytes().starts_with(b"application/grpc")) {
+            let mut response = Response::new(Body::empty());
+            *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+            return response;
+        }
         let path = request.uri().path();
         if path.starts_with("/grpc.health.") || path.starts_with("/grpc.reflection.") {
-            return self.route(request).await;
+            return Box::pin(self.serve_open(request)).await.unwrap_or_else(Status::into_http);
         }
         let method = Method::at(path);
         let call = self.calls.start(method, request.headers());
-        match self.guard(method, request).instrument(call.span().clone()).await {
-            Ok((response, ticket)) => call.finish(response, ticket),
-            Err(status) => call.finish(status.into_http(), None::<()>),
-        }
+        let timeout = deadline::timeout(request.headers());
+        let serving = pin!(self.serve(method, request, connection).instrument(call.span().clone()));
+        call.finish(deadline::enforce(timeout, serving).await.unwrap_or_else(Status::into_http))
     }
 
-    /// The order matters. The cheapest refusals come first. Nothing is read or held for a caller
+    /// Health and reflection need no token.
+    async fn serve_open(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let (head, body) = request.into_parts();
+        let is_check = head.uri.path() == "/grpc.health.v1.Health/Check";
+        let holder = if is_check { Holder::HealthChecks } else { Holder::OpenStreams };
+        let mut ticket = self.admission.ticket(holder);
+        let body = anonymous::admit(&mut ticket, &head.headers, body)?;
+        let routing = self.services.clone().oneshot(Request::from_parts(head, body));
+        let Ok(response) = timeout(UPLOAD_TIMEOUT, routing).await.map_err(|_| late_request())?;
+        Ok(response.map(|body| anonymous::counted(body, ticket)))
+    }
+
+    /// The order matters. The cheapest refusals come first. No message is decoded for a caller
     /// without a token and the scope, and so no replay reaches one either.
-    async fn guard(
+    async fn serve(
         &self,
         method: Option<&Method>,
         request: Request<Body>,
-    ) -> Result<(Response<Body>, Option<Arc<Ticket>>), Status> {
+        connection: &Arc<Connection>,
+    ) -> Result<Response<Body>, Status> {
         let method = method.ok_or_else(|| UNKNOWN_METHOD.because("there is no such method"))?;
         self.require_database(method)?;
+        let call = connection.start_call();
         let (mut head, body) = request.into_parts();
-        let caller = self.verifier.authenticate(&head.headers).await?;
+        let (caller, body) = match self.verifier.recognize(&head.headers) {
+            Some(caller) => (caller, body),
+            None => Box::pin(self.authenticate(&head, body)).await?,
+        };
         caller.authorize(method)?;
 
         let streams = method.descriptor.is_server_streaming();
-        let mut ticket = self.admission.ticket(caller.id);
+        let mut ticket = self.admission.ticket(Holder::Client(caller.id));
         ticket.hold(if streams { Resource::Streams } else { Resource::Calls }, 1)?;
-        let allow = |bytes| ticket.hold(Resource::RequestBytes, bytes);
-        let upload = read_message(&head.headers, body, MAX_REQUEST_BYTES, allow);
-        let message = self.receive(&caller, upload).await?;
+        let message = self.receive(method, &caller, &head, body, &mut ticket).await?;
+        let in_flight = Arc::new(InFlight { ticket, call });
 
-        // The ticket goes with the request, so work that outlives its caller still counts.
-        let ticket = Arc::new(ticket);
-        head.extensions.insert(ticket.clone());
-        head.extensions.insert(caller);
-        head.headers.remove("grpc-encoding");
-        let body = Body::new(Full::new(frame_message(&message)));
-        drop(message);
-        let response = self.route(Request::from_parts(head, body)).await;
-        explain_decoding_errors(&response)?;
-        Ok((response, streams.then_some(ticket)))
+        if streams {
+            let frames = self.blog.stream_posts(caller, &message)?;
+            return Box::pin(in_flight.answer_stream(frames)).await;
+        }
+        if !method.writes {
+            return in_flight.answer_read(|| self.read(method, &caller, &head, &message)).await;
+        }
+        // This goes with the request, so work that outlives its caller still counts.
+        head.extensions.insert(in_flight.clone());
+        in_flight.answer_write(self.route(caller, head, message).await?)
     }
 
-    /// A request that arrives slowly must not carry a token past its revocation.
+    async fn authenticate(&self, head: &Parts, body: Body) -> Result<(Arc<Caller>, Body), Status> {
+        let mut ticket = self.admission.ticket(Holder::Unverified);
+        let body = anonymous::admit(&mut ticket, &head.headers, body)?;
+        Ok((self.verifier.authenticate(&head.headers).await?, body))
+    }
+
+    /// Reads the request's message, and counts its memory on `ticket`.
     async fn receive(
         &self,
+        method: &Method,
         caller: &Caller,
-        upload: impl Future<Output = Result<Bytes, Status>>,
+        head: &Parts,
+        body: Body,
+        ticket: &mut Ticket,
     ) -> Result<Bytes, Status> {
-        let mut upload = pin!(upload);
-        if let Ok(message) = timeout(PROMPT_UPLOAD, &mut upload).await {
-            return message;
+        let header_bytes = request_size::of_headers(&head.headers);
+        let mut hold = |bytes| ticket.hold(Resource::RequestBytes, header_bytes + bytes);
+        let message = {
+            let mut upload = pin!(read_message(&head.headers, body, MAX_REQUEST_BYTES, &mut hold));
+            match timeout(PROMPT_UPLOAD, &mut upload).await {
+                Ok(message) => message?,
+                Err(_) => {
+                    let message =
+                        timeout(UPLOAD_TIMEOUT, upload).await.map_err(|_| late_request())??;
+                    // A request that arrives slowly must not carry a token past its revocation.
+                    self.verifier.recheck(caller).await.map(|()| message)?
+                }
+            }
+        };
+        hold(request_size::of_message(&message, || method.descriptor.input()))?;
+        Ok(message)
+    }
+
+    async fn read(
+        &self,
+        method: &Method,
+        caller: &Arc<Caller>,
+        head: &Parts,
+        message: &Bytes,
+    ) -> Result<Answer, Status> {
+        match &*method.name {
+            "onceward.v1.BlogService/GetPost" => {
+                self.blog.get_post(caller, message).await.map(Answer::ok)
+            }
+            "onceward.v1.BlogService/ListPosts" => {
+                self.blog.list_posts(caller, message).await.map(Answer::ok)
+            }
+            _ => self.route(caller.clone(), head.clone(), message.clone()).await,
         }
-        let late = |_| REQUEST_TIMEOUT.because("the request did not arrive");
-        let message = timeout(UPLOAD_TIMEOUT, upload).await.map_err(late)??;
-        self.verifier.recheck(caller).await.map(|()| message)
     }
 
     fn require_database(&self, method: &Method) -> Result<(), Status> {
@@ -107,10 +176,25 @@ impl Pipeline {
         Err(DATABASE_UNAVAILABLE.because(message).retry_after(Duration::from_millis(250)).into())
     }
 
-    async fn route(&self, request: Request<Body>) -> Response<Body> {
-        let Ok(response) = self.services.clone().oneshot(request).await;
-        response
+    /// Sends a request through the idempotency layer to its tonic service.
+    async fn route(
+        &self,
+        caller: Arc<Caller>,
+        mut head: Parts,
+        message: Bytes,
+    ) -> Result<Answer, Status> {
+        head.extensions.insert(caller);
+        head.headers.remove("grpc-encoding");
+        let body = Body::new(Full::new(frame_message(&message)));
+        drop(message);
+        let Ok(response) = self.services.clone().oneshot(Request::from_parts(head, body)).await;
+        explain_decoding_errors(&response)?;
+        Answer::collect(response).await
     }
+}
+
+fn late_request() -> Status {
+    REQUEST_TIMEOUT.because("the request did not arrive").into()
 }
 
 /// Our own errors all have details. One without is tonic's, about a message that does not decode,

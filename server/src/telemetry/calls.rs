@@ -103,20 +103,14 @@ impl Call {
         &self.span
     }
 
-    /// Follows the response to its status, in the headers or the trailers, and keeps `held` until
-    /// then.
-    pub fn finish(
-        mut self,
-        response: Response<Body>,
-        held: Option<impl Send + 'static>,
-    ) -> Response<Body> {
-        let is_watched = self.duration.is_some() || !self.span.is_none() || held.is_some();
+    /// Follows the response to its status, in the headers or the trailers.
+    pub fn finish(mut self, response: Response<Body>) -> Response<Body> {
+        let is_watched = self.duration.is_some() || !self.span.is_none();
         if !is_watched || self.note_status(response.headers()) {
             return response;
         }
         response.map(|body| {
             Body::new(body.map_frame(move |frame| {
-                let _keep = &held;
                 if let Some(trailers) = frame.trailers_ref() {
                     self.note_status(trailers);
                 }

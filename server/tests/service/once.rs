@@ -133,20 +133,34 @@ async fn a_caller_who_hangs_up_at_any_point_gets_one_order_by_retrying() {
 }
 
 #[tokio::test]
-async fn a_server_killed_in_mid_transaction_leaves_one_order_after_a_retry() {
+async fn a_server_killed_after_inserting_the_order_leaves_one_order_after_a_retry() {
     let (deployment, mut server) = shop().await;
-    // By now the key is claimed, the stock has moved and the order is inserted.
-    let lock = deployment.hold("LOCK onceward.outbox IN EXCLUSIVE MODE").await;
+    // The trigger runs once the key is claimed, the stock has moved and the order is inserted.
+    deployment
+        .execute(
+            "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+             CREATE TRIGGER pause AFTER INSERT ON onceward.orders
+             FOR EACH ROW EXECUTE FUNCTION pause()",
+        )
+        .await;
+    let lock = deployment.hold("SELECT pg_advisory_xact_lock(1)").await;
     let client = server.client();
     let placing = tokio::spawn(async move { client.create_order(basket(&[("mug", 1)])).await });
     deployment.until_blocked(1).await;
+    let written = "(SELECT pg_relation_size('onceward.orders') AS bytes) AS orders WHERE bytes > 0";
+    assert_eq!(deployment.count(written).await, 1, "the order's row is in its table");
 
     server.kill().await;
     lock.rollback().await.unwrap();
-    assert_eq!(deployment.count("onceward.orders").await, 0);
+    let ours =
+        "pg_stat_activity WHERE datname = current_database() AND application_name = 'onceward'";
+    eventually("its sessions end", async || deployment.count(ours).await == 0).await;
+    // A statement outside a transaction block commits even so. Either way, all or nothing is left.
+    let committed = deployment.count("onceward.orders").await == 1;
     server.restart().await;
 
-    assert!(!placing.await.unwrap().unwrap().replayed);
+    assert_eq!(placing.await.unwrap().unwrap().replayed, committed);
     assert_orders(&deployment, &server, 1).await;
 }
 

@@ -2,9 +2,11 @@
 
 mod certificate;
 mod collector;
+mod connections;
 mod database;
 mod lifecycle;
 mod logs;
+mod memory;
 mod metrics;
 mod overload;
 mod payments;
@@ -34,13 +36,28 @@ async fn until_health(server: &Server, wanted: ServingStatus) {
 pub struct LongStream(Streaming<StreamPostsResponse>);
 
 impl LongStream {
-    pub async fn open(deployment: &Deployment, api: &Api) -> Self {
+    const POSTS: usize = 24;
+
+    async fn insert_posts(deployment: &Deployment) {
         let posts = "INSERT INTO onceward.posts (id, slug, title, content, is_published, publish_time)
                      SELECT gen_random_uuid(), 'long-' || n, 'Long', repeat('x', 1000000), true, now()
                      FROM generate_series(1, 24) AS n";
         deployment.execute(posts).await;
+    }
+
+    pub async fn open(deployment: &Deployment, api: &Api) -> Self {
+        Self::insert_posts(deployment).await;
         let request = StreamPostsRequest { view: PostView::Full.into(), ..Default::default() };
         Self(api.blog().stream_posts(request).await.unwrap().into_inner())
+    }
+
+    /// Reads on to its end.
+    async fn count(mut self) -> usize {
+        let mut posts = 0;
+        while let Some(batch) = self.0.message().await.unwrap() {
+            posts += batch.posts.len();
+        }
+        posts
     }
 
     /// Reads on to the error in its trailers.

@@ -3,7 +3,7 @@
 use std::{io::Write, time::Duration};
 
 use flate2::{Compression, write::GzEncoder};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use onceward::auth::Scope;
 use onceward_api::v1::*;
 use onceward_idempotency::frame_message;
@@ -87,15 +87,24 @@ async fn a_refused_write_did_nothing_and_the_retrying_client_gets_every_write_th
     let (api, client) = (server.api(), server.client());
     api.stock("tea", 100, 1000).await;
 
-    let once = async |_| api.shop().create_order(basket(&[("tea", 1)])).await;
-    let (placed, refused): (Vec<_>, Vec<_>) =
-        join_all((0..80).map(once)).await.into_iter().partition(Result::is_ok);
-    assert!(refused.iter().all(|answer| answer.reason() == "OVERLOADED"));
-    assert_eq!(deployment.count("onceward.orders").await, placed.len() as i64);
+    // No order can finish, so exactly the client's share is admitted.
+    let lock = deployment.hold("LOCK onceward.orders IN SHARE MODE").await;
+    let order = |_| {
+        let mut shop = api.shop();
+        async move { shop.create_order(basket(&[("tea", 1)])).await }
+    };
+    let mut orders: JoinSet<_> = (0..80).map(order).collect();
+    for _ in 8..80 {
+        assert_eq!(orders.join_next().await.unwrap().unwrap().reason(), "OVERLOADED");
+    }
+    lock.rollback().await.unwrap();
+    assert!(orders.join_all().await.iter().all(Result::is_ok));
+    assert_eq!(deployment.count("onceward.orders").await, 8);
+    assert_eq!(api.levels("tea").await, (992, 8));
 
     let retried = async |_| client.create_order(basket(&[("tea", 1)])).await;
     try_join_all((0..24).map(retried)).await.unwrap();
-    assert_eq!(deployment.count("onceward.orders").await, placed.len() as i64 + 24);
+    assert_eq!(deployment.count("onceward.orders").await, 8 + 24);
 }
 
 #[tokio::test]
@@ -119,8 +128,11 @@ async fn work_whose_deadline_passed_in_the_queue_is_not_started() {
             grouped.create_order(hurried(basket(&[("tea", 5)]))),
             alone.adjust_stock(hurried(restock(100))),
         );
-        assert_eq!([grouped.status().code(), alone.status().code()], [Code::Cancelled; 2]);
-        // The client's clock ran out first. A round trip lets the server catch up.
+        // tonic's client says CANCELLED if its own timer is the first to fire.
+        for code in [grouped.status().code(), alone.status().code()] {
+            assert!(matches!(code, Code::Cancelled | Code::DeadlineExceeded), "{code}");
+        }
+        // A round trip lets the server catch up.
         HealthClient::new(api.channel.clone()).check(HealthCheckRequest::default()).await.unwrap();
         lock.rollback().await.unwrap();
     });

@@ -1,0 +1,65 @@
+//! GetPost, ListPosts and StreamPosts, from encoded request to framed answer.
+//!
+//! These bypass tonic, which would clone and encode a shared answer for each caller, and keep a
+//! buffer of a whole page for each stream.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use onceward_api::v1::{ListPostsRequest, StreamPostsRequest};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use super::{
+    listing::Listing,
+    lookup::Finder,
+    pages::{Pages, TokenUse},
+    stream::{Frames, Streamer},
+};
+use crate::{
+    auth::{Caller, Verifier},
+    database::Readers,
+    rpc::{errors::MALFORMED, paging, sharing::Listings},
+};
+
+pub struct Reads {
+    finder: Finder,
+    listings: Arc<Listings<Listing, Bytes>>,
+    streamer: Arc<Streamer>,
+}
+
+impl Reads {
+    /// Streams end with a retryable error once `draining` is cancelled.
+    pub fn new(readers: Readers, verifier: Arc<Verifier>, draining: CancellationToken) -> Self {
+        let finder = Finder::new(&readers.primary);
+        let pages = Arc::new(Pages::new(readers));
+        let streamer = Arc::new(Streamer { pages: pages.clone(), verifier, draining });
+        let listings = Listings::new(move |listing| {
+            let pages = pages.clone();
+            async move { Ok(pages.fetch(listing, TokenUse::NextPage).await?.frame) }
+        });
+        Self { finder, listings, streamer }
+    }
+
+    pub async fn get_post(&self, caller: &Caller, request: &[u8]) -> Result<Bytes, Status> {
+        self.finder.get(caller, decode(request)?).await
+    }
+
+    pub async fn list_posts(&self, caller: &Caller, request: &[u8]) -> Result<Bytes, Status> {
+        let ListPostsRequest { filter, view, page_size, page_token } = decode(request)?;
+        let (size, token) = (paging::size(page_size)?, ("page_token", &*page_token));
+        self.listings.get(Listing::parse(caller, filter, view, size, token)?).await
+    }
+
+    pub fn stream_posts(&self, caller: Arc<Caller>, request: &[u8]) -> Result<Frames, Status> {
+        let StreamPostsRequest { filter, view, resume_token } = decode(request)?;
+        let token = ("resume_token", &*resume_token);
+        let listing = Listing::parse(&caller, filter, view, paging::MAX_SIZE, token)?;
+        Ok(self.streamer.clone().start(caller, listing))
+    }
+}
+
+fn decode<M: Message + Default>(request: &[u8]) -> Result<M, Status> {
+    M::decode(request).map_err(|error| MALFORMED.because(error.to_string()).into())
+}

@@ -1,0 +1,50 @@
+//! Estimates the memory that a request takes, which can be a hundred times its size on the wire.
+
+use http::HeaderMap;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use prost_reflect::{Kind, MessageDescriptor};
+
+/// About what a header or a decoded field takes besides its bytes.
+const ENTRY_BYTES: usize = 128;
+/// No more are counted, since a message with more is refused before it is decoded.
+const MAX_FIELDS: usize = 100_000;
+const MAX_DEPTH: usize = 100;
+/// A shorter message is not worth examining.
+const SHORT_MESSAGE: usize = 256;
+
+pub fn of_headers(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| ENTRY_BYTES + name.as_str().len() + value.len()).sum()
+}
+
+pub fn of_message(message: &[u8], schema: impl FnOnce() -> MessageDescriptor) -> usize {
+    let mut fields = 0;
+    if message.len() > SHORT_MESSAGE {
+        count_fields(message, &schema(), MAX_DEPTH, &mut fields);
+    }
+    message.len() + fields * ENTRY_BYTES
+}
+
+/// Stops at anything malformed, which decoding reports.
+fn count_fields(
+    mut message: &[u8],
+    schema: &MessageDescriptor,
+    depth: usize,
+    fields: &mut usize,
+) -> Option<()> {
+    while !message.is_empty() && *fields < MAX_FIELDS {
+        *fields += 1;
+        let (number, wire_type) = decode_key(&mut message).ok()?;
+        let length = match wire_type {
+            WireType::Varint => decode_varint(&mut message).ok().map(|_| 0)?,
+            WireType::LengthDelimited => decode_varint(&mut message).ok()?.try_into().ok()?,
+            WireType::SixtyFourBit => 8,
+            WireType::ThirtyTwoBit => 4,
+            WireType::StartGroup | WireType::EndGroup => 0,
+        };
+        let value = message.split_off(..length)?;
+        if let Some(Kind::Message(schema)) = schema.get_field(number).map(|field| field.kind()) {
+            count_fields(value, &schema, depth.checked_sub(1)?, fields);
+        }
+    }
+    Some(())
+}
