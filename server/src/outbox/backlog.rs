@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use onceward_support::PollWindow;
+use onceward_support::{IndexedQuery, PollWindow};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -24,6 +24,7 @@ pub struct Entry {
 pub struct Totals {
     pub destination: String,
     /// Whether writes still queue messages for it.
+    #[sqlx(skip)]
     pub is_active: bool,
     pub waiting: i64,
     pub dead: i64,
@@ -40,6 +41,29 @@ pub async fn list(connection: &mut PgConnection, limit: u32) -> sqlx::Result<Vec
     sqlx::query_as(sql).bind(i64::from(limit)).fetch_all(connection).await
 }
 
+/// Each `ORDER BY` holds the planner to the index. Once it believes the table empty, it would as
+/// soon walk the primary key, and with it every row that a held snapshot keeps.
+pub(super) const COUNT: IndexedQuery = IndexedQuery {
+    name: "count a destination's messages",
+    sql: "SELECT $1::text AS destination, waiting.*, dead.* FROM (
+              SELECT count(*) AS waiting,
+                  greatest(extract(epoch FROM now() - min(queue_time)), 0)::float8 AS oldest,
+                  extract(epoch FROM now() - min(due_time))::float8 AS overdue
+              FROM (
+                  SELECT queue_time, due_time FROM onceward.outbox
+                  WHERE destination = $1 AND due_time >= now() - make_interval(secs => $2)
+                  ORDER BY due_time
+              ) AS messages
+          ) AS waiting, (
+              SELECT count(*) AS dead FROM (
+                  SELECT FROM onceward.outbox WHERE destination = $1 AND due_time IS NULL
+                  ORDER BY due_time
+              ) AS messages
+          ) AS dead",
+    index: "outbox_by_due_time",
+    samples: &["SELECT 'webhook', 3"],
+};
+
 /// Counts each destination's messages. Keep it between counts, so that it need not read again
 /// through those that have been delivered.
 #[derive(Default)]
@@ -48,27 +72,17 @@ pub struct Counter(HashMap<String, PollWindow>);
 impl Counter {
     /// One row for each destination that was ever registered. It reads the whole backlog.
     pub async fn totals(&mut self, connection: &mut PgConnection) -> sqlx::Result<Vec<Totals>> {
-        let names = sqlx::query_scalar("SELECT name FROM onceward.destinations ORDER BY name");
-        let names: Vec<String> = names.fetch_all(&mut *connection).await?;
-        let sql = "
-            SELECT name AS destination, active_until > '-infinity' AS is_active, waiting.*,
-                (SELECT count(*) FROM onceward.outbox WHERE destination = $1 AND due_time IS NULL)
-                    AS dead
-            FROM onceward.destinations, (
-                SELECT count(*) AS waiting,
-                    greatest(extract(epoch FROM now() - min(queue_time)), 0)::float8 AS oldest,
-                    extract(epoch FROM now() - min(due_time))::float8 AS overdue
-                FROM onceward.outbox
-                WHERE destination = $1 AND due_time >= now() - make_interval(secs => $2)
-            ) AS waiting
-            WHERE name = $1";
+        let sql =
+            "SELECT name, active_until > '-infinity' FROM onceward.destinations ORDER BY name";
+        let destinations: Vec<(String, bool)> =
+            sqlx::query_as(sql).fetch_all(&mut *connection).await?;
         let mut all = Vec::new();
-        for name in names {
+        for (name, is_active) in destinations {
             let poll = self.0.entry(name.clone()).or_default().begin();
-            let query = sqlx::query_as(sql).bind(name).bind(poll.lookback());
+            let query = sqlx::query_as(COUNT.sql).bind(name).bind(poll.lookback());
             let totals: Totals = query.fetch_one(&mut *connection).await?;
             poll.finish(totals.overdue);
-            all.push(totals);
+            all.push(Totals { is_active, ..totals });
         }
         Ok(all)
     }

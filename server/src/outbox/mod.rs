@@ -22,4 +22,4 @@ pub use self::{
 };
 
 pub const QUERIES: &[IndexedQuery] =
-    &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE, store::CORRECT_DUE_TIMES];
+    &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE, store::CORRECT_DUE_TIMES, backlog::COUNT];

@@ -79,11 +79,12 @@ async fn polls_do_not_read_what_a_held_snapshot_keeps() {
     queue(&deployment, 100_000, "now() - interval '1 minute'", 0).await;
     let snapshot = deployment.hold("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT").await;
     deployment.execute("DELETE FROM onceward.outbox").await;
+    deployment.execute("VACUUM ANALYZE onceward.outbox").await;
     let flags = [&receiver.flags()[..], &["--metrics-listen", "127.0.0.1:0"]].concat();
     let server = deployment.serve_with(&flags).await;
 
-    let sql = "SELECT idx_scan, idx_tup_read FROM pg_stat_user_indexes
-               WHERE indexrelname = 'outbox_by_due_time'";
+    let sql = "SELECT sum(idx_scan)::bigint, sum(idx_tup_read)::bigint FROM pg_stat_user_indexes
+               WHERE relname = 'outbox'";
     let mut since: (i64, i64) = (0, 0);
     eventually("ten scans in a row read nothing", async || {
         let (scans, entries) = sqlx::query_as(sql).fetch_one(&deployment.pool).await.unwrap();
