@@ -12,14 +12,14 @@ use crate::markdown::import::{self, Options};
   onceward import my-site --dry-run
   onceward import content/posts --server https://blog.example:50051")]
 pub struct Args {
-    /// A folder of posts, or a whole Jekyll, Hugo or Zola site
+    /// A folder of posts, or a whole Astro, Eleventy, Hexo, Hugo, Jekyll or Zola site
     dir: PathBuf,
 
     /// Say what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
 
-    /// Replace posts that have the same slug but came from somewhere else
+    /// Replace posts that came from somewhere else, or that changed as well as their files
     #[arg(long)]
     overwrite: bool,
 
@@ -27,13 +27,17 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     source: Option<String>,
 
+    /// The front matter field that holds a post's date, if it has an unusual name
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    date_field: Option<String>,
+
     #[command(flatten)]
     remote: Remote,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { dir, dry_run, overwrite, source, remote } = args;
-    let options = Options { dry_run, overwrite, site_name: source };
+    let Args { dir, dry_run, overwrite, source, date_field, remote } = args;
+    let options = Options { dry_run, overwrite, site_name: source, date_field };
     let report = import::run(remote.client()?, &dir, options).await?;
     table::print(format_args!("{}{report}", if dry_run { "Dry run: " } else { "" }))?;
     match report.stopped_by {

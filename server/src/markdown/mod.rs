@@ -1,19 +1,13 @@
 //! Posts as Markdown files with front matter: what `onceward import` and `onceward export` do.
+//!
+//! Both use `document`, which turns a file into a post by the rules in `generators`. All of them
+//! use `front_matter`.
 
-mod authors;
-mod date;
 mod document;
-mod draft;
 pub mod export;
-mod file_name;
 mod front_matter;
+mod generators;
 pub mod import;
-mod render;
-mod scan;
-mod site;
-mod tags;
-mod value;
-mod yaml;
 
 #[cfg(test)]
 mod tests;

@@ -1,155 +1,148 @@
 //! Brings a folder's posts to a server.
 //!
-//! The folder is read twice: once for its slugs, so that files which collide all fail before any of
-//! them is sent, and once to send. In between, only paths and slugs are held.
+//! It reads every file, lists the server's posts, plans which post belongs to which file, and only
+//! then writes. So files that collide fail before any of them is sent, and a file that has not
+//! changed costs no call.
 
+mod file;
+mod matching;
+mod plan;
+mod report;
+mod scan;
+mod scope;
+mod site;
+mod slugs;
+mod stored;
 mod sync;
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use onceward_client::Client;
-use tokio::task::{spawn, spawn_blocking};
+use tokio::spawn;
 
-use self::sync::{Change, Importer};
-use super::{
-    scan::{Found, PostFile, scan},
-    site::Site,
+pub use self::report::Report;
+use self::{
+    file::{PostFile, Read},
+    plan::Step,
+    report::{Paths, Reporter},
+    scope::{Found, Page},
+    stored::Stored,
+    sync::Writer,
 };
 
-/// How many files are in flight, and so in memory.
-const CONCURRENCY: usize = 32;
-
-/// How many of the other files that have a slug are named in each one's error.
-const COLLISIONS_NAMED: usize = 3;
+/// Enough calls at once for the server to write them in large groups.
+const MAX_FILES_IN_FLIGHT: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Options {
     /// Only find out what would change.
     pub dry_run: bool,
-    /// Replace posts from other sources.
+    /// Replace posts from other sources, and posts that changed as well as their files.
     pub overwrite: bool,
     /// The site's name in each post's source, instead of its folder's.
     pub site_name: Option<String>,
+    /// A field that holds a post's date, and comes before all others.
+    pub date_field: Option<String>,
 }
 
-/// How an import ended.
-#[derive(Debug, Default)]
-pub struct Report {
-    pub created: usize,
-    pub updated: usize,
-    pub unchanged: usize,
-    pub failed: usize,
-    /// What ended it early: a fault, such as a bad token, that every other file would meet too.
-    pub stopped_by: Option<anyhow::Error>,
-}
+/// Imports the posts under `given`. Progress, and each file that fails, is skipped or is a draft,
+/// go to standard error; so does each change that a dry run finds. It blocks its thread to read.
+pub async fn run(client: Client, given: &Path, options: Options) -> Result<Report> {
+    let dir = given.canonicalize().with_context(|| format!("cannot read {}", given.display()))?;
+    ensure!(dir.is_dir(), "{} is not a folder: name the folder of posts", given.display());
+    let Options { dry_run, overwrite, .. } = options;
+    let paths = Paths { given: given.to_owned(), dir };
+    let mut reporter =
+        Reporter { paths, dry_run, progress: ProgressBar::hidden(), report: Report::default() };
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { created, updated, unchanged, failed, .. } = self;
-        write!(f, "{created} created, {updated} updated, {unchanged} unchanged, {failed} failed")
-    }
-}
-
-/// Imports the posts under `dir`. Progress, and each file that fails or is skipped, go to standard
-/// error; so does each change that a dry run finds.
-pub async fn run(client: Client, dir: &Path, mut options: Options) -> Result<Report> {
-    let site = Site::around(dir, options.site_name.take())?;
-    let importer = Arc::new(Importer { client, site, options });
-    let (files, mut tally) = spawn_blocking({
-        let mut tally = Tally::new(importer.clone());
-        move || (tally.find_posts(), tally)
-    })
-    .await?;
-    ensure!(files.len() + tally.report.failed > 0, "{} has no Markdown posts", dir.display());
+    let (mut files, skipped) = read(&options, &mut reporter)?;
+    ensure!(
+        files.len() + reporter.report.failed > 0,
+        "{} has no Markdown posts{}",
+        given.display(),
+        if skipped.is_empty() { "" } else { ": if they are in a skipped folder, import that one" }
+    );
+    let stored = stored::list(&client, &files).await.context("cannot list the server's posts")?;
+    name_leftovers(&skipped, &stored, &reporter);
+    let steps = plan::plan(&mut files, &stored, &reporter);
+    drop(stored);
 
     let style = ProgressStyle::with_template("Importing {wide_bar} {pos}/{len}, {eta} left")?;
-    tally.progress = ProgressBar::new(files.len() as u64).with_style(style);
-    let mut synced = stream::iter(files)
-        .map(|file| {
-            let importer = importer.clone();
-            spawn(async move { (importer.sync(&file).await, file) })
-        })
-        .buffer_unordered(CONCURRENCY);
-    while let Some((outcome, file)) = synced.next().await.transpose()? {
-        tally.progress.inc(1);
+    reporter.progress = ProgressBar::new(files.len() as u64).with_style(style);
+    let (waiting, first): (Vec<_>, Vec<_>) =
+        files.into_iter().zip(steps).partition(|(_, step)| step.waits_for_slug);
+    let writer = Arc::new(Writer::new(client, dry_run, overwrite));
+    for steps in [first, waiting] {
+        if let Err(error) = carry_out(steps, &writer, &mut reporter).await {
+            reporter.report.stopped_by = Some(error);
+            break;
+        }
+    }
+    reporter.progress.finish_and_clear();
+    Ok(reporter.report)
+}
+
+/// Returns the posts, and the pages that were skipped.
+fn read(options: &Options, reporter: &mut Reporter) -> Result<(Vec<PostFile>, Vec<Page>)> {
+    let (mut pages, mut outside, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+    for found in scan::scan(&reporter.paths.dir, &reporter.paths.given, options)? {
+        match found {
+            Found::Page(page) => pages.push(page),
+            Found::Outside(page) => outside.push(page),
+            Found::Skipped(page, why) => skipped.push((page, why)),
+            Found::Unreadable(path, error) => reporter.fail(&path, error),
+        }
+    }
+    reporter.skip_outside(&outside, &pages);
+
+    let mut files = Vec::with_capacity(pages.len());
+    for read in file::read_all(pages) {
+        match read {
+            Read::Post(file) => files.push(*file),
+            Read::Skipped(page, why) => skipped.push((page, why)),
+            Read::Failed(page, error) => reporter.fail(&page.path, error),
+        }
+    }
+    for (page, why) in skipped {
+        reporter.skip(&page, why);
+        outside.push(page);
+    }
+    Ok((files, outside))
+}
+
+/// Names the skipped files that an earlier import published, since an import never deletes.
+fn name_leftovers(skipped: &[Page], stored: &[Stored], reporter: &Reporter) {
+    let by_source: HashMap<_, _> = skipped.iter().map(|page| (page.source(), page)).collect();
+    for Stored { source, slug, .. } in stored.iter().filter(|post| post.published) {
+        if let Some(page) = by_source.get(source) {
+            let advice =
+                format_args!("it is skipped, but its post {slug:?} is published: delete that");
+            reporter.say("note", &page.path, advice);
+        }
+    }
+}
+
+/// Fails only with an error that stops the run.
+async fn carry_out(
+    steps: Vec<(PostFile, Step)>,
+    writer: &Arc<Writer>,
+    reporter: &mut Reporter,
+) -> Result<()> {
+    let start = |(file, step): (PostFile, Step)| {
+        let writer = writer.clone();
+        spawn(async move { (writer.carry_out(&file, step.action).await, file, step.has_time) })
+    };
+    let mut outcomes = stream::iter(steps).map(start).buffer_unordered(MAX_FILES_IN_FLIGHT);
+    while let Some((outcome, file, has_time)) = outcomes.next().await.transpose()? {
+        reporter.progress.inc(1);
         match outcome {
-            Ok(change) => tally.count(&file.path, change),
-            Err(error) if sync::stops_the_run(&error) => {
-                tally.report.stopped_by = Some(error);
-                break;
-            }
-            Err(error) => tally.fail(&file.path, format_args!("{error:#}")),
+            Ok(change) => reporter.done(&file, change, has_time),
+            Err(error) if sync::stops_the_run(&error) => return Err(error),
+            Err(error) => reporter.fail(&file.page.path, error),
         }
     }
-    tally.progress.finish_and_clear();
-    Ok(tally.report)
-}
-
-struct Tally {
-    importer: Arc<Importer>,
-    progress: ProgressBar,
-    report: Report,
-}
-
-impl Tally {
-    fn new(importer: Arc<Importer>) -> Self {
-        Self { importer, progress: ProgressBar::new_spinner(), report: Report::default() }
-    }
-
-    /// The files that can be read and have a slug to themselves.
-    fn find_posts(&mut self) -> Vec<PostFile> {
-        let importer = self.importer.clone();
-        let site = &importer.site;
-        let mut files = Vec::new();
-        scan(site, |found| match found {
-            Found::Post(file) => {
-                files.push(file);
-                self.progress.set_message(format!("Found {} posts", files.len()));
-            }
-            Found::Skipped(path, why) => self.say("skipped", &path, format_args!(": {why}")),
-            Found::Unreadable(path, error) => self.fail(&path, format_args!("{error:#}")),
-        });
-        self.progress.finish_and_clear();
-
-        files.sort_by(|a, b| a.slug.cmp(&b.slug));
-        let mut alone = Vec::with_capacity(files.len());
-        for group in files.chunk_by(|a, b| a.slug == b.slug) {
-            alone.extend(group.iter().map(|_| group.len() == 1));
-            for file in group.iter().filter(|_| group.len() > 1) {
-                let others = group.iter().filter(|other| other.path != file.path);
-                let others: Vec<_> =
-                    others.take(COLLISIONS_NAMED).map(|other| site.show(&other.path)).collect();
-                let (slug, others) = (&file.slug, others.join(", "));
-                let why = format!("its slug {slug:?} is also that of {others}: give each a `slug`");
-                self.fail(&file.path, why);
-            }
-        }
-        files.into_iter().zip(alone).filter_map(|(file, alone)| alone.then_some(file)).collect()
-    }
-
-    fn count(&mut self, path: &Path, change: Change) {
-        let (count, verb) = match change {
-            Change::Created => (&mut self.report.created, Some("would create")),
-            Change::Updated => (&mut self.report.updated, Some("would update")),
-            Change::Unchanged => (&mut self.report.unchanged, None),
-        };
-        *count += 1;
-        if let Some(verb) = verb.filter(|_| self.importer.options.dry_run) {
-            self.say(verb, path, "");
-        }
-    }
-
-    fn fail(&mut self, path: &Path, why: impl fmt::Display) {
-        self.report.failed += 1;
-        self.say("failed", path, format_args!(": {why}"));
-    }
-
-    fn say(&self, verb: &str, path: &Path, rest: impl fmt::Display) {
-        // A file's name or text must not be able to drive the terminal.
-        let line = format!("{verb} {}{rest}", self.importer.site.show(path));
-        self.progress.suspend(|| eprintln!("{}", line.replace(char::is_control, " ")));
-    }
+    Ok(())
 }

@@ -13,7 +13,10 @@ use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
 use super::read;
-use crate::markdown::{file_name, render::render, value};
+use crate::markdown::{
+    export::{file_name, render::render},
+    front_matter::value,
+};
 
 /// Pieces that mean something to YAML, TOML, a file system or an import.
 #[rustfmt::skip]
@@ -24,6 +27,7 @@ const PIECES: &[&str] = &[
     "no", "1.10", "007", "1e999", ".nan", "0x1F", "1_000", "2024-01-31", "T09:30", "+01", "con",
     "index", "title", "Title", "slug", "date", "draft", "published", "tags", "categories", "author",
     "summary", "featured", "status", "onceward", "source", "extra",
+    "hidden", "password", "pub_date", "path",
 ];
 
 fn text(pieces: std::ops::Range<usize>) -> impl Strategy<Value = String> + Clone {

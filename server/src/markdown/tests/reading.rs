@@ -1,30 +1,10 @@
-use chrono::DateTime;
-use onceward_api::v1::Post;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::read;
-use crate::markdown::value;
-
-fn yaml(front: &str) -> Post {
-    read("post.md", &format!("---\n{front}\n---\nBody\n")).unwrap()
-}
-
-fn toml(front: &str) -> Post {
-    read("post.md", &format!("+++\n{front}\n+++\nBody\n")).unwrap()
-}
-
-fn refusal(text: &str) -> String {
-    format!("{:#}", read("post.md", text).unwrap_err())
-}
-
-fn time(post: &Post) -> String {
-    let time = post.publish_time.unwrap();
-    DateTime::from_timestamp(time.seconds, time.nanos as u32).unwrap().naive_utc().to_string()
-}
-
-fn extra(post: &Post) -> Value {
-    post.extra.as_ref().map(value::from_struct).into()
-}
+use super::{extra, parse, read, refusal, time, toml, yaml};
+use crate::markdown::{
+    document::{images, record},
+    front_matter::block::{self, Syntax},
+};
 
 #[test]
 fn a_jekyll_post_is_read_whole() {
@@ -69,51 +49,6 @@ fn how_a_file_was_saved_does_not_change_its_post() {
 }
 
 #[test]
-fn dates_are_read_in_their_usual_spellings() {
-    for (written, utc) in [
-        ("2024-01-31", "2024-01-31 00:00:00"),
-        ("2024-1-5", "2024-01-05 00:00:00"),
-        ("2024/01/31", "2024-01-31 00:00:00"),
-        ("2024-01-31 09:30", "2024-01-31 09:30:00"),
-        ("2024-01-31 9:30 PM", "2024-01-31 21:30:00"),
-        ("2024-01-31T09:30:15", "2024-01-31 09:30:15"),
-        ("2024-01-31T09:30Z", "2024-01-31 09:30:00"),
-        ("2024-01-31T09:30:15.123456789Z", "2024-01-31 09:30:15.123456"),
-        ("2024-01-31  09:30:15 +0800", "2024-01-31 01:30:15"),
-        ("2024-01-31 09:30:15 -05:00", "2024-01-31 14:30:15"),
-        ("2024-01-31 09:30:15+01", "2024-01-31 08:30:15"),
-        ("2024-01-31 09:30:15 UTC", "2024-01-31 09:30:15"),
-        ("2024-01-31 09:30:15 +0100 CET", "2024-01-31 08:30:15"),
-        ("January 31, 2024", "2024-01-31 00:00:00"),
-        ("Jan 5 2024", "2024-01-05 00:00:00"),
-        ("31 Jan 2024", "2024-01-31 00:00:00"),
-        ("Wed, 31 Jan 2024 09:30:15 GMT", "2024-01-31 09:30:15"),
-    ] {
-        assert_eq!(time(&yaml(&format!("date: {written}"))), utc, "{written}");
-    }
-}
-
-#[test]
-fn a_date_that_is_ambiguous_or_impossible_is_refused() {
-    for written in ["01/02/2024", "01/02/24", "2024-02-30", "2024-01-31 09:30 CST", "2024", "soon"]
-    {
-        assert!(refusal(&format!("---\ndate: {written}\n---\n")).contains(written), "{written}");
-    }
-    assert!(read("2024-02-30-a.md", "---\n---\n").is_err());
-}
-
-#[test]
-fn the_date_that_decides_visibility_wins() {
-    let dated = |front: &str| read("2020-01-01-a.md", &format!("---\n{front}\n---\n")).unwrap();
-    assert_eq!(time(&dated("date:")), "2020-01-01 00:00:00");
-    assert_eq!(time(&dated("date: 2021-01-01")), "2021-01-01 00:00:00");
-    assert_eq!(time(&dated("published: 2022-01-01")), "2022-01-01 00:00:00");
-    let scheduled = dated("date: 2021-01-01\npublishdate: 2999-01-01");
-    assert_eq!(time(&scheduled), "2999-01-01 00:00:00");
-    assert_eq!(extra(&scheduled), json!({"date": "2021-01-01"}));
-}
-
-#[test]
 fn a_slug_depends_on_its_own_file_alone() {
     let named = |path| read(path, "---\nslug: ''\n---\n").unwrap();
     for (path, slug, title) in [
@@ -151,6 +86,7 @@ fn tags_and_categories_come_as_a_list_or_a_string() {
     assert_eq!(yaml("tags: [green tea, 'a, b']").tags, ["green tea", "a, b"]);
     assert_eq!(yaml("tags: green tea, milk,").tags, ["green tea", "milk"]);
     assert_eq!(yaml("tags: tea milk\ncategories: milk drinks").tags, ["tea", "milk", "drinks"]);
+    assert_eq!(yaml("categories: [[Drinks, Tea], Food]").tags, ["Drinks", "Tea", "Food"]);
     assert_eq!(yaml("category: hot drinks\ntags:").tags, ["hot drinks"]);
 }
 
@@ -172,48 +108,9 @@ fn featured_is_a_flag_only_if_it_reads_as_one() {
 }
 
 #[test]
-fn every_way_of_marking_a_draft_holds_it_back() {
-    for front in [
-        "draft: true",
-        "Draft: 'TRUE'",
-        "draft: yes",
-        "draft: 1",
-        "published: false",
-        "published: No",
-        "draft: false\npublished: false",
-        "draft: true\npublished: 2020-01-01",
-        "status: Private",
-        "expiryDate: 2001-01-01",
-        "build: {render: never}",
-    ] {
-        assert!(!yaml(front).published, "{front}");
-    }
-    assert!(!toml("[taxonomies]\ntags = []\ndraft = true").published);
-    assert!(yaml("draft: no\npublished: true\nstatus: done\nexpiryDate: 2999-01-01").published);
-}
-
-#[test]
-fn a_draft_flag_that_cannot_be_read_refuses_the_file() {
-    for front in [
-        "draft: ture",
-        "draft:",
-        "draft:true",
-        "draft\u{a0}: true",
-        "\u{200b}draft: true",
-        "draft = true",
-        "  draft: true",
-        "published: later",
-        "draft: true\ndraft: false",
-        "Draft: true\ndraft: false",
-    ] {
-        assert!(read("a.md", &format!("---\ntitle: Tea\n{front}\n---\n")).is_err(), "{front}");
-    }
-}
-
-#[test]
 fn a_refusal_names_its_cause_and_its_line_in_the_file() {
     for (text, cause) in [
-        ("title: Tea\ndraft: true\n---\n", "no front matter"),
+        ("Note: hot\ndraft: true\n---\n", "no front matter"),
         ("", "no front matter"),
         ("+++\ntitle = 'Tea'\n---\n", "never ends"),
         ("---\n---\ndraft: true\n---\n", "remove the second ---"),
@@ -221,8 +118,59 @@ fn a_refusal_names_its_cause_and_its_line_in_the_file() {
         ("---\nJust a rule.\n---\n", "name: value"),
         ("\n---\nslug: a\ntitle: Tea: hot\n---\n", "line 4"),
         ("\n+++\nslug = 'a'\ntitle = Tea\n+++\n", "line 4"),
+        ("---js\nconst draft = isLive();\n---\n", "does not run"),
+        ("---js\n{draft:true}\n---\n", "space after its colon"),
         ("---\ntitle: [WIP]\n---\n", "put it in quotes"),
     ] {
         assert!(refusal(text).contains(cause), "{text:?} gave {}", refusal(text));
+    }
+}
+
+#[test]
+fn every_kind_of_front_matter_gives_the_same_post() {
+    let post = yaml("title: Tea\ndate: 2020-03-04\ntags: [a b]");
+    let json = r#""title": "Tea", "date": "2020-03-04", "tags": ["a b"]"#;
+    for front in [
+        format!("{{\n{json}\n}}"),
+        format!("---json\n{{{json}}}\n---"),
+        format!(";;;\n{json}\n;;;"),
+        "-----\ntitle: Tea\ndate: 2020-03-04\ntags: [a b]\n-----".into(),
+        "title: Tea\ndate: 2020-03-04\ntags: [a b]\n---".into(),
+        "---js\n{ title: 'Tea', date: '2020-03-04', tags: ['a b'] }\n---".into(),
+        "---js\nconst title = 'Tea';\n// Soon\nlet date = '2020-03-04'\nlet tags = [\n\t'a b',\n];\n---".into(),
+    ] {
+        assert_eq!(read("post.md", &format!("{front}\nBody\n")).unwrap(), post, "{front}");
+    }
+}
+
+#[test]
+fn local_images_are_found_in_markup_and_fields_but_not_in_code() {
+    let text = "---\ncover: {image: /cover.JPG}\n---\n![](a.png) ![far](https://example.org/b.png) ![c][c]\n\n\
+                [c]: c.png\n\n<img alt='' src=\"d.png\">\n\n{{< figure src=\"e.png\" >}}\n\n\
+                {% asset_img f.png %} `![](g.png)`\n\n```\n<img src=\"h.png\">\n```\n";
+    let found = images::local(&read("post.md", text).unwrap());
+    assert_eq!(found, ["a.png", "c.png", "d.png", "e.png", "f.png", "/cover.JPG"]);
+}
+
+/// Servers hold digests that earlier versions wrote.
+#[test]
+fn the_digest_of_a_file_never_changes() {
+    let front = "title: Tea\ndate: 2020-03-04\nauthor: Editors\ntags: [a]\nfeatured: true\ncups: 2";
+    let document = parse("post.md", &format!("---\n{front}\n---\nBody\n")).unwrap();
+    assert_eq!(record::digest(&document.post, document.owned), "114b14c9912f54b7bf8efa4e");
+}
+
+#[test]
+fn where_front_matter_is_optional_a_mistyped_one_does_not_become_content() {
+    let fields = "\ntitle: Tea\npassword: teapot\n---\nBody\n";
+    for text in [
+        format!("--{fields}"),
+        format!("<!-- -->\n---{fields}"),
+        format!("---{fields}").replace('\n', "\r"),
+    ] {
+        assert!(block::split(&text, Syntax::OPTIONAL).is_err(), "{text:?}");
+    }
+    for text in ["", "# Tea\n\nPour.\n\n---\n", "Write:\n```yaml\ntitle: Tea\n```\n"] {
+        assert_eq!(block::split(text, Syntax::OPTIONAL).unwrap().1.content(text), text);
     }
 }

@@ -96,3 +96,34 @@ async fn a_file_that_differs_is_replaced_only_on_request_and_a_link_is_not_follo
     blog.import(&["out"], [0, 0, 3, 0]).await;
     assert_eq!(fs::read_to_string(blog.path("outside")).unwrap(), "Precious");
 }
+
+#[tokio::test]
+async fn an_export_undoes_no_later_edit_and_its_own_edits_are_not_undone() {
+    let blog = Blog::new().await;
+    blog.post("site/tea.md", "title: Tea");
+    blog.import(&["site"], [1, 0, 0, 0]).await;
+    blog.run(&["export", "out"]).await.success();
+    for (from, to) in [("Body", "One"), ("One", "Body"), ("Body", "Two")] {
+        replace_in(&blog.path("out/tea.md"), from, to);
+        blog.import(&["out"], [0, 1, 0, 0]).await;
+    }
+    blog.import(&["site"], [0, 0, 1, 0]).await;
+    assert_eq!(blog.get("tea").await.content, "Two\n");
+
+    blog.retitle("tea", "Corrected").await;
+    assert!(blog.import(&["out"], [0, 0, 1, 0]).await.contains("--overwrite restores it"));
+    replace_in(&blog.path("out/tea.md"), "Two", "Three");
+    blog.import(&["out"], [0, 0, 0, 1]).await;
+    assert_eq!(blog.get("tea").await.title, "Corrected");
+    blog.import(&["out", "--overwrite"], [0, 1, 0, 0]).await;
+}
+
+#[tokio::test]
+async fn an_export_within_a_site_is_not_read_by_that_sites_rules() {
+    let blog = Blog::new().await;
+    blog.server.api().create(published("tea")).await;
+    blog.write("site/eleventy.config.js", "");
+    blog.write("site/.gitignore", "backup");
+    blog.run(&["export", "site/backup"]).await.success();
+    blog.import(&["site/backup"], [0, 0, 1, 0]).await;
+}

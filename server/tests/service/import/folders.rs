@@ -1,4 +1,4 @@
-//! Sites as Jekyll, Hugo and Zola lay them out.
+//! Which files of a folder are posts.
 
 use onceward_client::v1::PostState::{Draft, Scheduled, Visible};
 
@@ -54,7 +54,10 @@ async fn a_draft_section_holds_back_everything_below_it() {
 
     blog.import(&["site/content/zola/deep"], [1, 0, 0, 0]).await;
     let said = blog.import(&["site"], [2, 0, 1, 2]).await;
-    assert!(said.contains("c.md: it may be a draft: mend site/content/broken/_index.md"), "{said}");
+    assert!(
+        said.contains("c.md: it may be a draft: first correct content/broken/_index.md"),
+        "{said}"
+    );
     assert_eq!(blog.slugs(Draft).await, ["a", "b"]);
     assert_eq!(blog.slugs(Visible).await, ["d"]);
 }
@@ -69,5 +72,37 @@ async fn the_wrong_folder_is_an_error() {
         ("photos/cup.jpg", "not a folder"),
     ] {
         assert!(blog.run(&["import", dir]).await.failure().contains(cause), "{dir}");
+    }
+}
+
+#[tokio::test]
+async fn a_site_below_the_imported_folder_keeps_its_rules_and_its_name() {
+    let blog = Blog::new().await;
+    blog.write("repository/web/hugo.toml", "");
+    blog.post("repository/web/archetypes/default.md", "date: 2020-01-01");
+    blog.post("repository/web/content/tea.md", "date: 2020-01-01");
+    blog.import(&["repository"], [1, 0, 0, 0]).await;
+    blog.import(&["repository/web/content"], [0, 0, 1, 0]).await;
+}
+
+#[tokio::test]
+async fn a_folder_outside_a_sites_posts_is_imported_only_by_name() {
+    let blog = Blog::new().await;
+    blog.write("site/_config.yml", "");
+    blog.post("site/_posts/2020-01-01-tea.md", "");
+    blog.post("site/_notes/toast.md", "date: 2020-01-01");
+    blog.post("site/_notes/about.md", "");
+    blog.import(&["site"], [1, 0, 0, 0]).await;
+    blog.import(&["site/_notes"], [2, 0, 0, 0]).await;
+    assert_eq!(blog.slugs(Visible).await, ["2020-01-01-tea", "toast"]);
+}
+
+#[tokio::test]
+async fn a_configuration_that_cannot_be_read_stops_the_import() {
+    let blog = Blog::new().await;
+    blog.post("site/_posts/2020-01-01-tea.md", "");
+    for (config, cause) in [("defaults: [", "_config.yml"), ("timezone: Nowhere", "Nowhere")] {
+        blog.write("site/_config.yml", config);
+        assert!(blog.run(&["import", "site"]).await.failure().contains(cause), "{config}");
     }
 }

@@ -1,9 +1,12 @@
 //! `onceward import` and `onceward export`, run as a user runs them.
 
+mod edits;
 mod exports;
 mod folders;
+mod generators;
 mod runs;
 mod servers;
+mod slugs;
 mod sources;
 
 use std::{
@@ -13,6 +16,7 @@ use std::{
 
 use futures_util::TryStreamExt;
 use onceward_client::v1::*;
+use prost_types::FieldMask;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -65,10 +69,10 @@ impl Blog {
     async fn import(&self, arguments: &[&str], counts: [usize; 4]) -> String {
         let output = self.run(&[&["import"], arguments].concat()).await;
         let [created, updated, unchanged, failed] = counts;
-        let counts = format!(
-            "{created} created, {updated} updated, {unchanged} unchanged, {failed} failed\n"
-        );
-        assert_eq!(output.stdout.trim_start_matches("Dry run: "), counts, "{output:#?}");
+        let counts =
+            format!("{created} created, {updated} updated, {unchanged} unchanged, {failed} failed");
+        let first_line = output.stdout.trim_start_matches("Dry run: ").lines().next();
+        assert_eq!(first_line, Some(&*counts), "{output:#?}");
         assert_eq!(output.code, Some((failed > 0).into()), "{output:#?}");
         output.stderr
     }
@@ -76,6 +80,21 @@ impl Blog {
     async fn get(&self, slug: &str) -> Post {
         let by = Some(get_post_request::By::Slug(slug.into()));
         self.server.client().get_post(GetPostRequest { by, include_hidden: true }).await.unwrap()
+    }
+
+    /// Changes one field of a post through the API, as an editor would.
+    async fn edit(&self, slug: &str, field: &str, post: Post) {
+        let post = Some(Post { id: self.get(slug).await.id, ..post });
+        let update_mask = Some(FieldMask { paths: vec![field.into()] });
+        self.server.client().update_post(UpdatePostRequest { post, update_mask }).await.unwrap();
+    }
+
+    async fn retitle(&self, slug: &str, title: &str) {
+        self.edit(slug, "title", Post { title: title.into(), ..Post::default() }).await;
+    }
+
+    async fn time(&self, slug: &str) -> String {
+        self.get(slug).await.publish_time.unwrap().to_string()
     }
 
     /// The posts in one state, by slug.

@@ -3,10 +3,9 @@
 use std::fs;
 
 use onceward_client::v1::*;
-use prost_types::FieldMask;
 
 use super::Blog;
-use crate::harness::eventually;
+use crate::harness::{Deployment, Receiver, eventually};
 
 #[tokio::test]
 async fn a_second_run_changes_nothing_and_deletes_nothing() {
@@ -50,9 +49,7 @@ async fn featured_is_left_to_the_editors_unless_the_file_says() {
     let blog = Blog::new().await;
     blog.post("site/tea.md", "title: Tea");
     blog.import(&["site"], [1, 0, 0, 0]).await;
-    let post = Some(Post { id: blog.get("tea").await.id, featured: true, ..Post::default() });
-    let update_mask = Some(FieldMask { paths: vec!["featured".into()] });
-    blog.server.client().update_post(UpdatePostRequest { post, update_mask }).await.unwrap();
+    blog.edit("tea", "featured", Post { featured: true, ..Post::default() }).await;
 
     blog.import(&["site"], [0, 0, 1, 0]).await;
     for (front, featured) in [("title: Chai", true), ("title: Chai\nfeatured: false", false)] {
@@ -136,4 +133,58 @@ async fn an_interrupted_run_can_be_run_again() {
     blog.run(&["import", "site"]).await.success();
     blog.import(&["site"], [0, 0, 100, 0]).await;
     assert_eq!(blog.deployment.count("onceward.posts WHERE title = 'One of many'").await, 100);
+}
+
+#[tokio::test]
+async fn the_summary_counts_what_a_dry_run_names() {
+    let blog = Blog::new().await;
+    blog.post("site/undated.md", "image: /cup.jpg\ntoken: teapot");
+    blog.write("site/2020-01-01-tea.mdx", "---\nimage: /cup.jpg\n---\n<Pot /> ![](pot.jpg)\n");
+    blog.post("site/_wip.md", "");
+    blog.post("site/locked.md", "password: teapot");
+    blog.post("site/other.adoc", "");
+    let summary = "4 created, 0 updated, 0 unchanged, 0 failed\n\
+                   2 drafts, 1 skipped, 1 undated and so dated now, 2 local images not copied\n";
+
+    let dry = blog.run(&["import", "site", "--dry-run"]).await;
+    assert_eq!(dry.stdout, format!("Dry run: {summary}"));
+    for line in [
+        "draft site/_wip.md: its name starts with _",
+        "draft site/locked.md: `password` is set",
+        "skipped site/other.adoc: ",
+        "undated site/undated.md: ",
+        "note site/undated.md: `token` looks like a secret",
+    ] {
+        assert!(dry.stderr.contains(line), "{line} is not in {}", dry.stderr);
+    }
+    assert_eq!(blog.run(&["import", "site"]).await.success(), summary);
+    assert_eq!(blog.get("2020-01-01-tea").await.content, "<Pot /> ![](pot.jpg)\n");
+    let stored = [blog.posts(PostState::Visible).await, blog.posts(PostState::Draft).await];
+    assert!(!format!("{stored:?}{}", dry.stderr).contains("teapot"));
+}
+
+#[tokio::test]
+async fn a_date_under_an_unusual_name_fails_until_that_is_given() {
+    let blog = Blog::new().await;
+    blog.post("site/tea.md", "data: 2020-03-04");
+    assert!(blog.import(&["site"], [0, 0, 0, 1]).await.contains("--date-field data"));
+    blog.import(&["site", "--date-field", "data"], [1, 0, 0, 0]).await;
+    assert_eq!(blog.time("tea").await, "2020-03-04T00:00:00Z");
+}
+
+#[tokio::test]
+async fn only_a_post_that_is_dated_now_is_announced() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::start().await);
+    let server = deployment.serve_with(&receiver.flags()).await;
+    let blog = Blog { deployment, server, home: tempfile::tempdir().unwrap() };
+    blog.post("site/old.md", "pubDatetime: 2020-03-04T10:00:00Z");
+    blog.post("site/scheduled.md", "published_at: 2999-01-01");
+    blog.post("site/undated.md", "");
+    blog.import(&["site"], [3, 0, 0, 0]).await;
+
+    eventually("all is sent", async || blog.deployment.count("onceward.outbox").await == 0).await;
+    let mut announced = receiver.until_accepted(4).await;
+    announced.retain(|delivery| delivery.kind() == "post.published");
+    let slugs: Vec<_> = announced.iter().map(|delivery| &delivery.body["data"]["slug"]).collect();
+    assert_eq!(slugs, ["undated"]);
 }

@@ -1,11 +1,9 @@
 //! A post's authors, and their byline.
 
-use std::slice;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 
-use super::front_matter::{FrontMatter, text};
+use crate::markdown::front_matter::{FrontMatter, items, text};
 
 /// Where authors are looked for, in order. The tables are Zola's and Hugo's.
 const PLACES: [&str; 7] = [
@@ -22,7 +20,7 @@ const PLACES: [&str; 7] = [
 pub fn take(front: &mut FrontMatter) -> Result<Vec<String>> {
     for place in PLACES {
         let Some(value) = front.get(place)? else { continue };
-        let entries = value.as_array().map_or(slice::from_ref(value), Vec::as_slice);
+        let entries = items(value);
         let mut names =
             entries.iter().map(|entry| name(place, entry)).collect::<Result<Vec<_>>>()?;
         names.retain(|name| !name.is_empty());
@@ -40,7 +38,7 @@ pub fn take(front: &mut FrontMatter) -> Result<Vec<String>> {
 fn name(place: &str, entry: &Value) -> Result<String> {
     let Value::Object(table) = entry else { return text(place, entry) };
     let name = ["name", "display_name"].iter().find_map(|name| table.get(*name));
-    text(place, name.with_context(|| format!("`{place}` is a table: give it a `name`"))?)
+    name.map_or(Ok(String::new()), |name| text(place, name))
 }
 
 pub fn byline(names: &[String]) -> String {

@@ -1,5 +1,8 @@
 //! Writes a server's posts to a folder, one file each, as they arrive.
 
+pub(super) mod file_name;
+pub(super) mod render;
+
 use std::{
     fmt,
     fs::{self, Permissions},
@@ -9,12 +12,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use onceward_client::{Client, v1::*};
+use onceward_client::{Client, Error, v1::*};
 use tokio::task::spawn_blocking;
 
-use super::{file_name, render::render};
+use self::render::render;
 
 /// In the order that a post goes through them, so one that is published meanwhile is not missed.
 const STATES: [PostState; 3] = [PostState::Draft, PostState::Scheduled, PostState::Visible];
@@ -36,13 +39,7 @@ impl fmt::Display for Report {
 /// that is there already and differs is replaced only with `overwrite`.
 pub async fn run(client: Client, dir: &Path, overwrite: bool) -> Result<Report> {
     fs::create_dir_all(dir).with_context(|| format!("cannot make the folder {}", dir.display()))?;
-    let mut posts = stream::iter(STATES).flat_map(|state| {
-        client.stream_posts(StreamPostsRequest {
-            filter: Some(PostFilter { state: state.into(), by: None }),
-            view: PostView::Full.into(),
-            ..StreamPostsRequest::default()
-        })
-    });
+    let mut posts = all_posts(&client, PostView::Full);
 
     let progress = ProgressBar::new_spinner();
     let mut report = Report::default();
@@ -64,6 +61,20 @@ pub async fn run(client: Client, dir: &Path, overwrite: bool) -> Result<Report> 
     }
     progress.finish_and_clear();
     Ok(report)
+}
+
+/// Every post of a server, drafts and scheduled ones too.
+pub(super) fn all_posts(
+    client: &Client,
+    view: PostView,
+) -> impl Stream<Item = Result<Post, Error>> {
+    stream::iter(STATES).flat_map(move |state| {
+        client.stream_posts(StreamPostsRequest {
+            filter: Some(PostFilter { state: state.into(), by: None }),
+            view: view.into(),
+            ..StreamPostsRequest::default()
+        })
+    })
 }
 
 fn save(post: &Post, path: &Path, overwrite: bool) -> Result<()> {

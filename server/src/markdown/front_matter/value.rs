@@ -50,8 +50,10 @@ pub fn from_struct(fields: &Struct) -> Map<String, Value> {
         match &value.kind {
             None | Some(Kind::NullValue(_)) => Value::Null,
             Some(Kind::BoolValue(flag)) => (*flag).into(),
+            // Comparing bits keeps the sign of -0.
             Some(Kind::NumberValue(number))
-                if number.fract() == 0.0 && number.abs() <= MAX_EXACT_INTEGER as f64 =>
+                if (*number as i64 as f64).to_bits() == number.to_bits()
+                    && number.abs() <= MAX_EXACT_INTEGER as f64 =>
             {
                 (*number as i64).into()
             }

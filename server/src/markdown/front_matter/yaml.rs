@@ -1,11 +1,11 @@
-//! YAML front matter as JSON, without YAML's guesses about what a title or a tag is.
+//! YAML as JSON, without YAML's guesses about what a title or a tag is.
 
 use std::fmt;
 
 use anyhow::{Result, anyhow, bail};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::{NonFiniteFloatPolicy, Options, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 /// The names whose values are text however they look: the tag `1.10` is not the number 1.1.
 const TEXT: [&str; 11] = [
@@ -22,15 +22,18 @@ const TEXT: [&str; 11] = [
     "categories",
 ];
 
-pub fn parse(block: &str) -> Result<Map<String, Value>> {
+pub fn parse(block: &str, allows_tabs: bool, allows_repeats: bool) -> Result<Map<String, Value>> {
+    let indented = allows_tabs.then(|| indent_with_spaces(block));
+    let block = indented.as_deref().unwrap_or(block);
+    let options = || options(allows_repeats);
     let invalid = |error: serde_saphyr::Error| {
         let cause = error.render_with_formatter(&UserMessageFormatter);
-        anyhow!("its YAML front matter is not valid: {cause}")
+        anyhow!("its YAML is not valid: {cause}")
     };
     let mut fields = match serde_saphyr::from_str_with_options(block, options()).map_err(invalid)? {
         Value::Object(fields) => fields,
         Value::Null => Map::new(),
-        _ => bail!("its front matter must be lines of `name: value`"),
+        _ => bail!("its YAML must be lines of `name: value`"),
     };
 
     let is_text = |name: &str| TEXT.iter().any(|text| text.eq_ignore_ascii_case(name));
@@ -47,8 +50,20 @@ pub fn parse(block: &str) -> Result<Map<String, Value>> {
     Ok(fields)
 }
 
-fn options() -> Options {
+fn indent_with_spaces(block: &str) -> String {
+    let indent = |line: &str| {
+        let rest = line.trim_start_matches('\t');
+        "  ".repeat(line.len() - rest.len()) + rest
+    };
+    block.split_inclusive('\n').map(indent).collect()
+}
+
+fn options(allows_repeats: bool) -> Options {
     serde_saphyr::options! {
+        duplicate_keys: match allows_repeats {
+            true => DuplicateKeyPolicy::LastWins,
+            false => DuplicateKeyPolicy::Error,
+        },
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
@@ -64,7 +79,7 @@ fn has_guess(value: &Value) -> bool {
 }
 
 /// Reads again a value whose shape is known, with numbers and booleans as they were written.
-/// The parser gives that text only to one who asks for a string, and that takes knowing the shape.
+/// The parser gives that text only when asked for a string, so the shape must be known first.
 struct AsWritten<'a>(&'a Value);
 
 impl<'de> DeserializeSeed<'de> for AsWritten<'_> {

@@ -1,19 +1,22 @@
 //! A post as a Markdown file that reads back as the same post.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, SecondsFormat};
 use onceward_api::v1::Post;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{
-    document::{Document, Exported, Place},
-    file_name::FileName,
-    value,
+use crate::{
+    blog::slug,
+    markdown::{
+        document::{
+            Document, Exported, Place, RESERVED,
+            record::{self, Owned},
+        },
+        front_matter::value,
+        generators::Settings,
+    },
 };
-use crate::blog::slug;
 
 #[derive(Serialize)]
 struct Front<'a> {
@@ -40,7 +43,8 @@ struct Front<'a> {
 /// would then read another post: it may hold a `title` or a `draft` of its own.
 pub fn render(post: &Post) -> Result<String> {
     let extra = post.extra.as_ref().map(value::from_struct).unwrap_or_default();
-    for (beside, apart) in [(&extra, &Map::new()), (&Map::new(), &extra)] {
+    let (record, others) = extra.clone().into_iter().partition(|(name, _)| name == RESERVED);
+    for (beside, apart) in [(&others, &record), (&Map::new(), &extra)] {
         let text = write(post, beside, apart)?;
         if reads_back(&text, post) {
             return Ok(text);
@@ -54,6 +58,7 @@ fn write(post: &Post, beside: &Map<String, Value>, apart: &Map<String, Value>) -
         DateTime::from_timestamp(time.seconds, time.nanos as u32)
             .context("its time is out of range")
     });
+    let owned = Owned { featured: post.featured, publish_time: date.is_some() };
     let front = Front {
         title: &post.title,
         slug: &post.slug,
@@ -67,6 +72,7 @@ fn write(post: &Post, beside: &Map<String, Value>, apart: &Map<String, Value>) -
         onceward: Exported {
             source: post.source.clone(),
             id: post.source.is_empty().then(|| post.id.clone()),
+            version: record::version(&record::digest(post, owned), &post.slug),
             author_id: Some(post.author_id.clone())
                 .filter(|id| *id != slug::from_title(&post.byline)),
             extra: apart.clone(),
@@ -78,7 +84,9 @@ fn write(post: &Post, beside: &Map<String, Value>, apart: &Map<String, Value>) -
 }
 
 fn reads_back(text: &str, post: &Post) -> bool {
-    let place =
-        Place { name: FileName::of(Path::new("")), source: String::new(), in_drafts: false };
-    Document::parse(text, place).is_ok_and(|read| read.describes(post))
+    Document::parse(text, Place::plain("", &Settings::default())).is_ok_and(|read| {
+        let [read, post] =
+            [&read.post, post].map(|post| (record::digest(post, Owned::ALL), &post.slug));
+        read == post
+    })
 }
