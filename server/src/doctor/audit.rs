@@ -24,7 +24,9 @@ pub(super) fn audit(catalog: &Catalog, needed: impl Fn(&Index) -> bool) -> Vec<F
                 covered.iter().any(|(_, cover)| cover.oid == part.oid)
                     || catalog.foreign_keys.iter().any(|key| supports(part, key))
             });
-            findings.extend((!counted_on).then(|| unused(index)));
+            // Statistics on a partitioned table would not replace those of each partition's index.
+            let loses_statistics = index.partitioned && kept_statistics(index).is_some();
+            findings.extend((!counted_on && !loses_statistics).then(|| unused(index)));
         }
     }
 
@@ -71,7 +73,21 @@ fn invalid(index: &Index) -> Finding {
 fn unused(index: &Index) -> Finding {
     let reason = "never scanned on this server; before the fix, check that it is not new \
                   and that no standby uses it";
-    Finding::new(Kind::Unused, reason.to_owned(), Some(index.drop_statement())).about(index)
+    let fix = kept_statistics(index).unwrap_or_default() + &index.drop_statement();
+    Finding::new(Kind::Unused, reason.to_owned(), Some(fix)).about(index)
+}
+
+/// The planner estimates rows from the statistics of an index's expressions even if it never scans
+/// the index, unless that is partial. These statements keep the statistics without it.
+fn kept_statistics(index: &Index) -> Option<String> {
+    let table = &index.quoted_table;
+    let statements = index.keys.iter().filter_map(|key| {
+        let (name, expression) = (key.statistics_name.as_ref()?, &key.expression);
+        Some(format!("CREATE STATISTICS {name} ON ({expression}) FROM {table}; "))
+    });
+    let statements: String = statements.collect();
+    (index.predicate.is_none() && !statements.is_empty())
+        .then(|| format!("{statements}ANALYZE {table}; "))
 }
 
 fn unindexed(key: &ForeignKey) -> Finding {

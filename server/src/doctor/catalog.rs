@@ -41,12 +41,16 @@ pub struct Index {
     pub pinned: bool,
     pub size_bytes: i64,
     pub scans: i64,
+    /// As last estimated, or 0.
+    pub entries: i64,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Key {
     /// A quoted column name, or an expression as PostgreSQL prints it.
     pub expression: String,
+    /// For an expression, a quoted name that statistics on it could have.
+    pub statistics_name: Option<String>,
     pub collation: i64,
     pub operator_class: i64,
     pub descending: bool,

@@ -4,11 +4,18 @@ use std::collections::HashSet;
 
 use super::catalog::{ForeignKey, Index, Key};
 
+/// A cover that is more times as large as an index reads too many more pages for the same rows.
+const MAX_GROWTH: i64 = 3;
+/// A cover this small is cheap to read whole.
+const SMALL_COVER_BYTES: i64 = 256 << 10;
+/// Entries this short hold a few numbers or times, and a page still has over a hundred.
+const NARROW_ENTRY_BYTES: i64 = 64;
+
 /// Pairs each index that can go with one that does its job and stays.
 pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec<(&Index, &Index)> {
     let may_go = |index: &&Index| !index.pinned && !index.building && !needed(index);
     let mut candidates: Vec<_> = indexes.iter().filter(may_go).collect();
-    // Of two twins, the one considered first goes: the less used, or else the newer.
+    // Of two duplicates, the one considered first goes: the less used, or else the newer.
     candidates.sort_by_key(|index| (index.scans, -index.oid));
 
     let cover_for = |index: &Index, going: &HashSet<i64>| {
@@ -16,7 +23,7 @@ pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec
         let on_same_table = indexes.iter().filter(|cover| cover.table_oid == index.table_oid);
         on_same_table
             .filter(stays)
-            .filter(|cover| covers(cover, index))
+            .filter(|cover| covers(cover, index) && is_cheap_enough(cover, index))
             .min_by_key(|cover| (cover.keys.len(), cover.size_bytes))
     };
     let mut going = HashSet::new();
@@ -25,9 +32,17 @@ pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec
             going.insert(index.oid);
         }
     }
-    // Covering is transitive, so an index whose first cover went as well has one that stays.
+    // An index whose cover goes as well needs another, or it stays after all.
     let leaving = indexes.iter().filter(|index| going.contains(&index.oid));
     leaving.filter_map(|index| Some((index, cover_for(index, &going)?))).collect()
+}
+
+/// Whether the queries of `index` would be about as fast on `cover`. An index of few distinct values
+/// is far smaller than any cover. If nothing scans it, a narrow cover is enough.
+fn is_cheap_enough(cover: &Index, index: &Index) -> bool {
+    !index.valid
+        || cover.size_bytes <= SMALL_COVER_BYTES.max(MAX_GROWTH * index.size_bytes)
+        || index.scans == 0 && cover.size_bytes <= NARROW_ENTRY_BYTES * cover.entries
 }
 
 /// Whether `cover` serves every query that `index` does, and enforces any rule that it does.

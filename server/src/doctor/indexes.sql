@@ -13,6 +13,8 @@ SELECT * FROM (
         am.amname::text AS method,
         (SELECT jsonb_agg(jsonb_build_object(
                     'expression', pg_get_indexdef(i.indexrelid, k, false),
+                    'statistics_name', CASE WHEN i.indkey[k - 1] = 0 THEN
+                        format('%I.%I', n.nspname, left(c.relname, 12) || '_' || i.indexrelid || '_' || k) END,
                     'collation', i.indcollation[k - 1]::bigint,
                     'operator_class', i.indclass[k - 1]::bigint,
                     'descending', i.indoption[k - 1] & 1 <> 0,
@@ -43,7 +45,8 @@ SELECT * FROM (
     JOIN pg_am am ON am.oid = c.relam
     CROSS JOIN LATERAL (
         SELECT coalesce(sum(pg_relation_size(part)), 0)::bigint AS size_bytes,
-               sum(pg_stat_get_numscans(part))::bigint AS scans
+               sum(pg_stat_get_numscans(part))::bigint AS scans,
+               sum((SELECT greatest(reltuples, 0) FROM pg_class WHERE oid = part))::bigint AS entries
         FROM (SELECT i.indexrelid UNION SELECT relid::oid FROM pg_partition_tree(i.indexrelid)) p (part)
     ) usage
     WHERE n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'

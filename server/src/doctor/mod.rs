@@ -22,7 +22,7 @@ use crate::database;
 
 /// PostgreSQL itself holds the examination to reading, and to brief waits. With nothing else on the
 /// search path, every name that it prints is qualified.
-const HARMLESS: &str = "
+const READ_ONLY_SESSION: &str = "
     SET default_transaction_read_only = on;
     SET statement_timeout = '10s';
     SET lock_timeout = '5s';
@@ -47,7 +47,7 @@ pub async fn examine(
     queries: &[IndexedQuery],
     thresholds: Thresholds,
 ) -> anyhow::Result<Report> {
-    connection.execute(HARMLESS).await?;
+    connection.execute(READ_ONLY_SESSION).await?;
     let catalog = Catalog::read(&mut connection).await.context("cannot read the catalog")?;
 
     let mut findings =

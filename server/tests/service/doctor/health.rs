@@ -113,3 +113,20 @@ async fn a_partitioned_foreign_key_needs_an_index_on_every_partition() {
     assert_eq!(patient.findings().await, ["UnindexedForeignKey f"]);
     patient.cure().await;
 }
+
+#[tokio::test]
+async fn dropping_an_unused_index_keeps_the_estimates_that_its_expression_gave() {
+    let mut patient = Patient::with(
+        "CREATE TABLE t AS SELECT CASE WHEN n % 10 > 0 THEN 'Tea' ELSE n::text END AS a
+         FROM generate_series(1, 5000) n;
+         CREATE INDEX lowered ON t (lower(a));
+         ANALYZE t",
+    )
+    .await;
+    patient.thresholds.unused_after = Duration::ZERO;
+    assert_eq!(patient.findings().await, ["Unused lowered"]);
+    patient.cure().await;
+    let plan = sqlx::query_scalar("EXPLAIN SELECT FROM t WHERE lower(a) = 'tea'");
+    let plan: String = plan.fetch_one(&mut patient.connection).await.unwrap();
+    assert!(plan.contains("rows=4500 "), "{plan}");
+}

@@ -147,3 +147,25 @@ async fn a_fix_quotes_whatever_the_names_hold() {
     assert_eq!(report.fixes(), expected);
     patient.cure().await;
 }
+
+#[tokio::test]
+async fn an_index_stays_beside_a_cover_that_would_read_many_times_its_pages() {
+    let mut patient = Patient::with(
+        "CREATE TABLE t AS
+         SELECT n % 2 AS a, n AS b, repeat(md5(n::text), 6) AS c FROM generate_series(1, 30000) n;
+         CREATE INDEX small ON t (a);
+         CREATE INDEX wide ON t (a, b, c)",
+    )
+    .await;
+    assert_eq!(patient.findings().await, [""; 0]);
+
+    let narrow = "CREATE INDEX narrow ON t (a, b DESC, (b::bigint))";
+    patient.run(narrow).await;
+    assert_eq!(patient.findings().await, ["Redundant small by narrow"]);
+
+    patient
+        .run("DROP INDEX narrow, wide; SET enable_seqscan = off; SELECT FROM t WHERE a = 1")
+        .await;
+    patient.run(&format!("{narrow}; SELECT pg_stat_force_next_flush()")).await;
+    assert_eq!(patient.findings().await, [""; 0]);
+}
