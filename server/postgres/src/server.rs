@@ -145,6 +145,10 @@ impl Server {
         }
         let mut postgres = self.spawn(&binaries, "postgres", &cluster, running, |postgres| {
             postgres.args(["-p", &self.socket.port.to_string()]);
+            if cfg!(target_os = "macos") {
+                // There, the default method leaves a commit in the drive's cache.
+                postgres.args(["-c", "wal_sync_method=fsync_writethrough"]);
+            }
         })?;
         let reaper = std::thread::spawn(move || postgres.wait());
         wait::until("PostgreSQL to start", &self.dir, || match reaper.is_finished() {
