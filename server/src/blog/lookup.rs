@@ -36,9 +36,10 @@ macro_rules! select_where {
     };
 }
 
+/// The order rules out the other indexes that have `id`, which cost the same on a tiny table.
 pub const BY_ID: IndexedQuery = IndexedQuery {
     name: "get posts by id",
-    sql: select_where!("id = ANY($1)"),
+    sql: select_where!("id = ANY($1) ORDER BY id"),
     index: "posts_pkey",
     samples: &["SELECT ARRAY(SELECT id FROM onceward.posts ORDER BY id LIMIT 3)"],
 };
@@ -98,7 +99,7 @@ where
             let frame = frame_message(&row::post(&row)?.encode_to_vec());
             let found = Found { frame, is_visible: row.try_get("is_visible")? };
             waiting.answer(&row.try_get(key)?, found);
-            Ok(())
+            Ok(0)
         };
         let (reader, query) = (reader.clone(), sqlx::query(by.sql).bind(keys));
         async move { reader.for_each(by.name, query, found).await }

@@ -75,16 +75,19 @@ struct Encoder {
 }
 
 impl Encoder {
-    fn push(&mut self, post: Post, page_size: usize) {
+    /// Returns how many bytes it added.
+    fn push(&mut self, post: Post, page_size: usize) -> usize {
         let position = Position::of(&post);
         let one = ListPostsResponse { posts: vec![post], next_page_token: String::new() };
         let bytes = one.encoded_len();
         let is_too_long = self.count > 0 && self.message.len() + bytes > paging::MAX_ITEM_BYTES;
         self.more |= self.count == page_size || is_too_long;
-        if !self.more {
-            self.message.reserve(bytes);
-            one.encode_raw(&mut self.message);
-            (self.count, self.last) = (self.count + 1, position);
+        if self.more {
+            return 0;
         }
+        self.message.reserve(bytes);
+        one.encode_raw(&mut self.message);
+        (self.count, self.last) = (self.count + 1, position);
+        bytes
     }
 }

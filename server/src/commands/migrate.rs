@@ -34,7 +34,7 @@ enum Action {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let database = args.database.open().await?;
-    let connection = database.connect().await?;
+    let connection = database.connect_own_session().await?;
     match args.action {
         None => {
             let applied = migrate::apply_on(connection).await?;

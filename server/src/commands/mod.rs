@@ -62,8 +62,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     }
     match command {
         Command::Serve(settings) => {
-            let telemetry =
-                Telemetry::start(settings.log_format, settings.metrics_listen.is_some())?;
+            let telemetry = Telemetry::start(settings.log_format, settings.metrics_listen)?;
             let served = serve::run(*settings, &telemetry).await;
             telemetry.flush().await;
             served?;

@@ -1,15 +1,19 @@
 //! Connections to PostgreSQL: which database, with what settings, and whether it is well.
 
 mod monitor;
+mod pooler;
+mod probe;
 mod reader;
 mod sockets;
 mod standby;
+pub mod statistics;
 mod target;
 mod url;
 mod writes;
 
 pub use self::{
-    monitor::{Condition, Monitor},
+    monitor::Monitor,
+    probe::Condition,
     reader::Reader,
     standby::Readers,
     target::{Database, DatabaseArgs},
@@ -37,6 +41,7 @@ pub const SESSION: &str = "
     SET statement_timeout = '10s';
     SET lock_timeout = '5s';
     SET idle_in_transaction_session_timeout = '10s';
+    SET idle_session_timeout = 0;
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';

@@ -1,8 +1,10 @@
 //! Cuts the connections to a host that has vanished.
 //!
-//! sqlx sets no TCP keepalive and does not expose its sockets. A query whose host vanished would
-//! wait for ever, and keep its place in the pool, its group's lane and its key's turn. A timeout
-//! does not help, because the pool then waits for ever on the ping that takes the connection back.
+//! sqlx sets no TCP keepalive and does not expose its sockets, so they are found by number, which
+//! needs `unsafe`. A query whose host vanished would otherwise wait for ever, and keep its place in
+//! the pool, its group's worker and its key. A timeout does not help, because the pool then waits on
+//! the ping that takes the connection back. In the test of a vanished host, a write succeeds after
+//! 6 seconds with this, and is still failing after 60 without it.
 
 use std::{
     fs::{self, DirEntry},

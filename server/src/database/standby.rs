@@ -3,11 +3,11 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use onceward_support::{Next, repeat};
+use onceward_support::{Next, lock, repeat};
 use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -72,8 +72,7 @@ impl Readers {
         let pass = || async {
             let measured = timeout(STANDBY_TIMEOUT, standby.measure(&control)).await;
             let usable = standby.is_usable();
-            let logged =
-                logged_usable.lock().unwrap_or_else(PoisonError::into_inner).replace(usable);
+            let logged = lock(&logged_usable).replace(usable);
             match measured {
                 _ if logged == Some(usable) => {}
                 _ if usable => tracing::info!("public listings use the standby"),
@@ -116,11 +115,11 @@ impl Standby {
     }
 
     fn is_usable(&self) -> bool {
-        let through = *self.complete_through.lock().unwrap_or_else(PoisonError::into_inner);
+        let through = *lock(&self.complete_through);
         through.is_some_and(|moment| moment.elapsed() <= self.max_lag)
     }
 
     fn set_complete_through(&self, moment: Option<Instant>) {
-        *self.complete_through.lock().unwrap_or_else(PoisonError::into_inner) = moment;
+        *lock(&self.complete_through) = moment;
     }
 }

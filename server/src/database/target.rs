@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use onceward_postgres::LocalDatabase;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
 
-use super::parse_url;
+use super::{parse_url, pooler};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -64,9 +64,21 @@ impl DatabaseArgs {
 
 impl Database {
     pub async fn connect(&self) -> anyhow::Result<PgConnection> {
-        let connecting = async {
-            anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await??)
-        };
+        self.reach(self.options.connect()).await
+    }
+
+    /// Connects, for work that changes its session's settings or holds a lock in it.
+    pub async fn connect_own_session(&self) -> anyhow::Result<PgConnection> {
+        self.reach(pooler::require_own_sessions(&self.options)).await?;
+        self.connect().await
+    }
+
+    async fn reach<T>(
+        &self,
+        connecting: impl Future<Output = sqlx::Result<T>>,
+    ) -> anyhow::Result<T> {
+        let connecting =
+            async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??) };
         connecting.await.with_context(|| format!("could not connect to {self}"))
     }
 
@@ -84,9 +96,8 @@ impl Database {
 
     /// Connects, after applying any migrations that are pending.
     pub async fn connect_migrated(&self) -> anyhow::Result<PgConnection> {
-        let connection = self.connect().await?;
-        crate::migrate::apply(&self.options).await?;
-        Ok(connection)
+        crate::migrate::apply_on(self.connect_own_session().await?).await?;
+        self.connect().await
     }
 }
 

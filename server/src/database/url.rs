@@ -25,16 +25,27 @@ pub fn parse_url(text: &str) -> anyhow::Result<PgConnectOptions> {
     let mut options = PgConnectOptions::from_url(&url).context(FORM)?.disable_statement_logging();
     ensure!(!options.get_host().contains(','), FORM);
 
-    let mut has_authority = env::var_os("PGSSLROOTCERT").is_some();
-    for (name, _) in url.query_pairs() {
+    let mut authority = env::var("PGSSLROOTCERT").ok();
+    let mut has_mode = env::var_os("PGSSLMODE").is_some();
+    for (name, value) in url.query_pairs() {
+        has_mode |= matches!(&*name, "sslmode" | "ssl-mode");
         if ROOT_CERTIFICATE.contains(&&*name) {
-            has_authority = true;
+            authority = Some(value.into_owned());
         } else if !PARAMETERS.split(' ').any(|known| name.split('[').next() == Some(known)) {
             tracing::warn!(parameter = &*name, "the database URL has a parameter with no effect");
         }
     }
+    if authority.as_deref() == Some("system") {
+        ensure!(
+            !has_mode || matches!(options.get_ssl_mode(), PgSslMode::VerifyFull),
+            "sslrootcert=system needs sslmode=verify-full, since anyone can get a certificate from \
+             a public authority"
+        );
+        // sqlx always trusts the system's authorities, and would take this for a file's name.
+        options = options.ssl_mode(PgSslMode::VerifyFull).ssl_root_cert_from_pem(Vec::new());
+    }
     // libpq checks the certificate in this case, and sqlx would accept any.
-    if has_authority && matches!(options.get_ssl_mode(), PgSslMode::Require) {
+    if authority.is_some() && matches!(options.get_ssl_mode(), PgSslMode::Require) {
         options = options.ssl_mode(PgSslMode::VerifyCa);
     }
     // PostgreSQL's default is exact already, and PgBouncer refuses a connection that sets this.

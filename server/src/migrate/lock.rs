@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 const KEY: i64 = i64::from_be_bytes(*b"oncewmig");
 const POLL: Duration = Duration::from_millis(50);
 /// Long enough for another replica to index a large table.
-const PATIENCE: Duration = Duration::from_secs(60 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
 /// Polls, because a statement that blocked on the lock would keep its snapshot. The holder's
 /// `CREATE INDEX CONCURRENTLY` waits for every older snapshot, and the two would deadlock.
@@ -20,9 +20,9 @@ pub(super) async fn acquire(connection: &mut PgConnection) -> anyhow::Result<()>
     let started = Instant::now();
     while !try_acquire(connection).await? {
         ensure!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < MAX_WAIT,
             "another process has been migrating for {}: `onceward migrate status` shows what it runs",
-            humantime::format_duration(PATIENCE)
+            humantime::format_duration(MAX_WAIT)
         );
         tokio::time::sleep(POLL).await;
     }

@@ -1,4 +1,4 @@
-//! Applies the migrations and keeps their ledger honest.
+//! Applies the migrations, and records each in a ledger.
 //!
 //! The ledger's key is a migration's content, not its number, so renumbering a file cannot make it
 //! run again. The key stops the bookkeeping from repeating, and a lock stops the work from doing so.
@@ -52,7 +52,11 @@ impl Migrator {
              make one with `createdb --encoding UTF8 --template template0 NAME`"
         );
         // Limits that suit a request would cut a long index build short.
-        connection.execute("SET statement_timeout = 0; SET lock_timeout = 0").await?;
+        connection
+            .execute(
+                "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0",
+            )
+            .await?;
         Ok(Self { connection, history })
     }
 

@@ -9,6 +9,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::time::timeout;
 use tonic::{Code, Status, body::Body, metadata::GRPC_CONTENT_TYPE};
+use tonic_types::StatusExt;
 
 use super::{
     admission::{Resource, Ticket},
@@ -16,7 +17,10 @@ use super::{
 };
 use crate::{
     blog::Frames,
-    rpc::{errors::ANSWER_DROPPED, paging},
+    rpc::{
+        errors::{ANSWER_DROPPED, Reason},
+        paging,
+    },
 };
 
 /// An answer this small is bounded well enough by the count of calls, and never waits.
@@ -41,6 +45,13 @@ impl Answer {
         let body = body.collect().await?;
         let trailers = body.trailers().cloned();
         Ok(Self { head: Response::from_parts(head, ()), frame: body.to_bytes(), trailers })
+    }
+
+    pub fn has_reason(&self, Reason(_, name): Reason) -> bool {
+        let status = Status::from_header_map(self.head.headers());
+        status
+            .and_then(|status| status.get_details_error_info())
+            .is_some_and(|info| info.reason == name)
     }
 
     fn counted_bytes(&self) -> usize {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     auth::Verifier,
     blog::{self, Blog},
-    database::{Database, Monitor, Readers},
+    database::{Database, Monitor, Readers, statistics},
     orders::{self, CreateOrder},
     outbox::{Dispatcher, Notifier},
     payments::Payments,
@@ -55,14 +55,14 @@ pub async fn start(
     let shop = Shop { reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
-        database: monitor.condition(),
+        database: monitor.clone(),
         blog: blog::Reads::new(readers.clone(), verifier.clone(), draining.clone()),
         verifier,
         admission: Admission::new(settings.max_in_flight as usize),
         services: routes::services(Blog, shop, &layer, &health)?,
     };
 
-    tasks.spawn(health.follow(monitor.condition(), draining.clone()));
+    tasks.spawn(health.follow(monitor.subscribe(), draining.clone()));
     tasks.spawn(monitor.run(stop.clone()));
     tasks.spawn(readers.watch(control.clone(), stop.clone()));
     tasks.spawn(telemetry.watch_backlogs(control, stop.clone()));
@@ -74,6 +74,7 @@ pub async fn start(
 async fn scheduled_jobs(pool: PgPool, notifier: Notifier, stop: CancellationToken) {
     tokio::join!(
         repeat("order expiry", stop.clone(), || orders::expiry::pass(&pool, &notifier)),
+        repeat("refreshing statistics", stop.clone(), || statistics::pass(&pool)),
         repeat("announcing posts", stop.clone(), || blog::announce::pass(&pool, &notifier)),
     );
 }

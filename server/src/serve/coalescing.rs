@@ -6,10 +6,6 @@
 use std::{
     io,
     pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
     task::{Context, Poll, ready},
 };
 
@@ -18,27 +14,11 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
-use tokio_util::{io::poll_write_buf, task::TaskTracker};
+use tokio_util::io::poll_write_buf;
+
+use super::traffic::Traffic;
 
 const MAX_UNSENT: usize = 32 * 1024;
-
-/// Tells whether the server's calls overlap. A caller who is alone gains nothing from coalescing.
-#[derive(Clone, Default)]
-pub struct Traffic {
-    calls: TaskTracker,
-    last_call_overlapped: Arc<AtomicBool>,
-}
-
-impl Traffic {
-    pub fn count<F: Future>(&self, call: F) -> impl Future<Output = F::Output> + use<F> {
-        self.last_call_overlapped.store(!self.calls.is_empty(), Ordering::Relaxed);
-        self.calls.track_future(call)
-    }
-
-    fn is_heavy(&self) -> bool {
-        self.last_call_overlapped.load(Ordering::Relaxed) || !self.calls.is_empty()
-    }
-}
 
 /// A socket that, in heavy traffic, puts a flush off until its task is next polled, which it asks
 /// for at once. The bytes leave at the next read, so this only suits a protocol that never waits
@@ -75,6 +55,7 @@ impl AsyncRead for Coalescing {
         if self.poll_send(cx)?.is_pending() && self.unsent.len() == MAX_UNSENT {
             return Poll::Pending;
         }
+        ready!(self.traffic.poll_may_read(cx));
         Pin::new(&mut self.socket).poll_read(cx, buffer)
     }
 }
@@ -121,7 +102,13 @@ impl Drop for Coalescing {
 
 #[cfg(test)]
 mod tests {
-    use std::{future::pending, sync::atomic::AtomicUsize, task::Wake};
+    use std::{
+        sync::{
+            Arc,
+            atomic::{AtomicUsize, Ordering},
+        },
+        task::Wake,
+    };
 
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
@@ -135,7 +122,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let peer = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let traffic = Traffic::default();
-        drop([traffic.count(pending::<()>()), traffic.count(pending::<()>())]);
+        drop([traffic.arrive(), traffic.arrive()]);
         (Coalescing::new(listener.accept().await.unwrap().0, traffic), peer)
     }
 

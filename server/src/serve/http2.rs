@@ -15,9 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
 
 use super::{
-    coalescing::{Coalescing, Traffic},
-    connections::Connection,
-    pipeline::Pipeline,
+    coalescing::Coalescing, connections::Connection, pipeline::Pipeline, traffic::Traffic,
 };
 
 /// For the first byte, and again for the TLS handshake.
@@ -71,11 +69,13 @@ impl Http2 {
     ) {
         let service = service_fn(|request: http::Request<Incoming>| {
             let (server, connection) = (self.clone(), connection.clone());
+            let mut arrival = self.traffic.arrive();
             // Boxed, since hyper and tokio would each move several kilobytes.
-            Box::pin(self.traffic.count(async move {
+            Box::pin(async move {
+                arrival.start();
                 let request = request.map(Body::new);
                 Ok::<_, Infallible>(server.pipeline.handle(request, &connection).await)
-            }))
+            })
         });
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder

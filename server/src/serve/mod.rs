@@ -16,6 +16,7 @@ mod pipeline;
 mod request_size;
 mod routes;
 mod settings;
+mod traffic;
 
 pub use self::settings::Settings;
 use self::{
@@ -31,10 +32,7 @@ pub async fn run(settings: Settings, telemetry: &Telemetry) -> anyhow::Result<()
     let standby = settings.read_database_url.as_deref().map(database::parse_url).transpose()?;
     let is_local = settings.database.is_local();
     let listener = Listener::bind(settings.listener.clone(), is_local, settings.max_in_flight)?;
-    let metrics = match settings.metrics_listen {
-        Some(address) => Some(telemetry.serve_metrics(address).await?),
-        None => None,
-    };
+    let metrics = telemetry.serve_metrics().await?;
 
     let database = settings.database.create_or_open().await?;
     tracing::info!("using {database}");

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
 use http_body_util::Full;
 use onceward_idempotency::{Idempotency, frame_message, read_message};
-use tokio::{sync::watch, time::timeout};
+use tokio::time::timeout;
 use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;
 use tracing::Instrument;
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     auth::{Caller, Verifier},
     blog,
-    database::Condition,
+    database::{Condition, Monitor},
     rpc::{
         errors::{DATABASE_UNAVAILABLE, MALFORMED, REQUEST_TIMEOUT, UNKNOWN_METHOD},
         methods::Method,
@@ -36,7 +36,7 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Pipeline {
     pub calls: Calls,
-    pub database: watch::Receiver<Condition>,
+    pub database: Arc<Monitor>,
     pub verifier: Arc<Verifier>,
     pub admission: Admission,
     pub blog: blog::Reads,
@@ -111,7 +111,11 @@ impl Pipeline {
         }
         // This goes with the request, so work that outlives its caller still counts.
         head.extensions.insert(in_flight.clone());
-        in_flight.answer_write(self.route(caller, head, message).await?)
+        let answer = self.route(caller, head, message).await?;
+        if answer.has_reason(DATABASE_UNAVAILABLE) {
+            self.database.note_failed_write();
+        }
+        in_flight.answer_write(answer)
     }
 
     async fn authenticate(&self, head: &Parts, body: Body) -> Result<(Arc<Caller>, Body), Status> {
@@ -166,14 +170,17 @@ impl Pipeline {
     }
 
     fn require_database(&self, method: &Method) -> Result<(), Status> {
-        let message = match *self.database.borrow() {
-            Condition::Down => "the database is down; retry with the same key",
-            Condition::ReadOnly if method.writes => {
-                "the database is read-only; retry with the same key"
-            }
-            _ => return Ok(()),
+        let trouble = match self.database.condition() {
+            Condition::Down => "is down",
+            _ if !method.writes => return Ok(()),
+            Condition::Writable => return Ok(()),
+            Condition::ReadOnly => "is read-only",
+            Condition::DiskFull => "is out of disk space",
+            Condition::Unreplicated => "waits for a synchronous standby",
         };
-        Err(DATABASE_UNAVAILABLE.because(message).retry_after(Duration::from_millis(250)).into())
+        let error = DATABASE_UNAVAILABLE
+            .because(format!("the database {trouble}; retry with the same key"));
+        Err(error.retry_after(Duration::from_millis(250)).into())
     }
 
     /// Sends a request through the idempotency layer to its tonic service.

@@ -31,6 +31,7 @@ pub struct Telemetry {
     traces: Option<SdkTracerProvider>,
     metrics: Option<SdkMeterProvider>,
     registry: ::prometheus::Registry,
+    prometheus_address: Option<(String, u16)>,
 }
 
 /// Sets up logs alone, for a command that is not the server.
@@ -39,11 +40,16 @@ pub fn start_logs() {
 }
 
 impl Telemetry {
-    pub fn start(format: LogFormat, with_prometheus: bool) -> anyhow::Result<Self> {
+    pub fn start(format: LogFormat, metrics_listen: Option<SocketAddr>) -> anyhow::Result<Self> {
+        let prometheus_address = match metrics_listen {
+            Some(address) => Some((address.ip().to_string(), address.port())),
+            None => otlp::prometheus_address()?,
+        };
         global::set_text_map_propagator(TraceContextPropagator::new());
         let (resource, registry) = (otlp::resource(), ::prometheus::Registry::new());
         let traces = otlp::tracer_provider(&resource)?;
-        let metrics = otlp::meter_provider(&resource, with_prometheus.then_some(&registry))?;
+        let metrics =
+            otlp::meter_provider(&resource, prometheus_address.as_ref().map(|_| &registry))?;
         if let Some(provider) = &metrics {
             global::set_meter_provider(provider.clone());
         }
@@ -53,7 +59,8 @@ impl Telemetry {
             None => spans(NoopTracer::new(), Level::INFO).boxed(),
         };
         tracing_subscriber::registry().with(spans).with(logs::layer(format)).init();
-        Ok(Self { traces, metrics, registry })
+        otlp::log_unknown_exporters();
+        Ok(Self { traces, metrics, registry, prometheus_address })
     }
 
     pub fn calls(&self) -> Calls {
@@ -74,9 +81,10 @@ impl Telemetry {
         }
     }
 
-    /// Starts to serve Prometheus in the background, and returns the URL to scrape.
-    pub async fn serve_metrics(&self, address: SocketAddr) -> anyhow::Result<String> {
-        prometheus::serve(address, self.registry.clone()).await
+    /// Starts to serve Prometheus in the background if asked to, and returns the URL to scrape.
+    pub async fn serve_metrics(&self) -> anyhow::Result<Option<String>> {
+        let Some((host, port)) = &self.prometheus_address else { return Ok(None) };
+        prometheus::serve(host, *port, self.registry.clone()).await.map(Some)
     }
 
     /// Exports what is still buffered. A dead collector delays this by 3 seconds at most.

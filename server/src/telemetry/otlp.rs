@@ -1,28 +1,36 @@
 //! Export over OTLP, configured by the standard `OTEL_*` variables.
 
-use std::env;
+use std::{env, fs, thread, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
+use opentelemetry_otlp::{
+    MetricExporter, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, SpanExporter, WithHttpConfig,
+    WithTonicConfig,
+};
 use opentelemetry_sdk::{
     Resource,
     metrics::SdkMeterProvider,
     resource::{EnvResourceDetector, TelemetryResourceDetector},
     trace::SdkTracerProvider,
 };
-use tonic::transport::ClientTlsConfig;
+use tonic::transport::{Certificate, ClientTlsConfig};
 use uuid::Uuid;
 
 use super::pool_waits;
 
 pub fn tracer_provider(resource: &Resource) -> anyhow::Result<Option<SdkTracerProvider>> {
-    if !is_wanted("TRACES")? {
+    if !is_wanted("TRACES") {
         return Ok(None);
     }
-    let exporter = match grpc_tls("TRACES") {
-        Some(tls) => SpanExporter::builder().with_tonic().with_tls_config(tls).build(),
-        None => SpanExporter::builder().build(),
+    let exporter = match transport("TRACES")? {
+        Transport::GrpcTls(tls) => {
+            SpanExporter::builder().with_tonic().with_tls_config(tls).build()
+        }
+        Transport::Http(client) => {
+            SpanExporter::builder().with_http().with_http_client(client).build()
+        }
+        Transport::Default => SpanExporter::builder().build(),
     };
     let exporter = exporter.context("could not set up OTLP for traces")?;
     let provider = SdkTracerProvider::builder().with_resource(resource.clone());
@@ -34,13 +42,18 @@ pub fn meter_provider(
     resource: &Resource,
     registry: Option<&prometheus::Registry>,
 ) -> anyhow::Result<Option<SdkMeterProvider>> {
-    let pushes = is_wanted("METRICS")?;
+    let pushes = is_wanted("METRICS");
     let mut provider =
         SdkMeterProvider::builder().with_resource(resource.clone()).with_view(pool_waits::view);
     if pushes {
-        let exporter = match grpc_tls("METRICS") {
-            Some(tls) => MetricExporter::builder().with_tonic().with_tls_config(tls).build(),
-            None => MetricExporter::builder().build(),
+        let exporter = match transport("METRICS")? {
+            Transport::GrpcTls(tls) => {
+                MetricExporter::builder().with_tonic().with_tls_config(tls).build()
+            }
+            Transport::Http(client) => {
+                MetricExporter::builder().with_http().with_http_client(client).build()
+            }
+            Transport::Default => MetricExporter::builder().build(),
         };
         provider =
             provider.with_periodic_exporter(exporter.context("could not set up OTLP for metrics")?);
@@ -52,26 +65,73 @@ pub fn meter_provider(
     Ok((pushes || registry.is_some()).then(|| provider.build()))
 }
 
-/// A signal is off unless it has an endpoint, or its exporter is named.
-fn is_wanted(signal: &str) -> anyhow::Result<bool> {
-    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-        return Ok(false);
+/// Where the variables ask for Prometheus to be served, if they do.
+pub fn prometheus_address() -> anyhow::Result<Option<(String, u16)>> {
+    if !exporters("METRICS").iter().any(|name| name == "prometheus") {
+        return Ok(None);
     }
-    match variable(&format!("OTEL_{signal}_EXPORTER")).as_deref() {
-        Some("otlp") => Ok(true),
-        Some("none") => Ok(false),
-        Some(other) => {
-            bail!("OTEL_{signal}_EXPORTER is {other}, but only otlp and none are supported")
+    let host = variable("OTEL_EXPORTER_PROMETHEUS_HOST").unwrap_or_else(|| "localhost".into());
+    let port = variable("OTEL_EXPORTER_PROMETHEUS_PORT").map_or(Ok(9464), |port| port.parse());
+    Ok(Some((host, port.context("OTEL_EXPORTER_PROMETHEUS_PORT is not a port")?)))
+}
+
+/// The specification has an unknown value logged and ignored.
+pub fn log_unknown_exporters() {
+    for (signal, known) in
+        [("TRACES", &["none", "otlp"][..]), ("METRICS", &["none", "otlp", "prometheus"])]
+    {
+        for name in exporters(signal).iter().filter(|name| !known.contains(&name.as_str())) {
+            tracing::warn!(
+                "OTEL_{signal}_EXPORTER has {name}, which is ignored; it takes {}",
+                known.join(", ")
+            );
         }
-        None => Ok(setting(signal, "ENDPOINT").is_some()),
     }
 }
 
-/// Left to itself, the gRPC exporter trusts no certificate at all.
-fn grpc_tls(signal: &str) -> Option<ClientTlsConfig> {
-    let is_grpc = setting(signal, "PROTOCOL")?.eq_ignore_ascii_case("grpc");
-    let is_plain = setting(signal, "ENDPOINT")?.starts_with("http://");
-    (is_grpc && !is_plain).then(|| ClientTlsConfig::new().with_enabled_roots())
+fn is_wanted(signal: &str) -> bool {
+    exporters(signal).iter().any(|name| name == "otlp")
+}
+
+/// In lower case. Unless they are named, a signal is exported only if it has an endpoint.
+fn exporters(signal: &str) -> Vec<String> {
+    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Vec::new();
+    }
+    match variable(&format!("OTEL_{signal}_EXPORTER")) {
+        Some(names) => names.split(',').map(|name| name.trim().to_lowercase()).collect(),
+        None => setting(signal, "ENDPOINT").map(|_| "otlp".into()).into_iter().collect(),
+    }
+}
+
+enum Transport {
+    Default,
+    GrpcTls(ClientTlsConfig),
+    Http(reqwest::blocking::Client),
+}
+
+/// Left to themselves the exporters ignore `CERTIFICATE`, and that of gRPC trusts no authority.
+fn transport(signal: &str) -> anyhow::Result<Transport> {
+    if setting(signal, "ENDPOINT").is_none_or(|endpoint| endpoint.starts_with("http://")) {
+        return Ok(Transport::Default);
+    }
+    let is_grpc = setting(signal, "PROTOCOL").is_some_and(|name| name.eq_ignore_ascii_case("grpc"));
+    let read = |path| fs::read(&path).with_context(|| format!("could not read {path}"));
+    let tls = ClientTlsConfig::new();
+    Ok(match (is_grpc, setting(signal, "CERTIFICATE").map(read).transpose()?) {
+        (true, None) => Transport::GrpcTls(tls.with_enabled_roots()),
+        (true, Some(pem)) => Transport::GrpcTls(tls.ca_certificate(Certificate::from_pem(pem))),
+        (false, None) => Transport::Default,
+        (false, Some(pem)) => {
+            let timeout = setting(signal, "TIMEOUT").and_then(|text| text.parse().ok());
+            let client = reqwest::blocking::Client::builder()
+                .timeout(timeout.map_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Duration::from_millis))
+                .tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
+            // A blocking client may not be built on a thread of the runtime.
+            let built = thread::spawn(|| client.build()).join();
+            Transport::Http(built.map_err(|_| anyhow!("the client for OTLP panicked"))??)
+        }
+    })
 }
 
 /// Later sources win. Without an instance id, replicas would overwrite each other's metrics.

@@ -1,6 +1,6 @@
 //! The endpoint that Prometheus scrapes.
 
-use std::{collections::VecDeque, net::SocketAddr, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Context;
 use axum::{Router, routing::get};
@@ -17,10 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 const MAX_CONNECTIONS: usize = 16;
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub async fn serve(address: SocketAddr, registry: Registry) -> anyhow::Result<String> {
-    let listener = TcpListener::bind(address).await;
+pub async fn serve(host: &str, port: u16, registry: Registry) -> anyhow::Result<String> {
+    let listener = TcpListener::bind((host, port)).await;
     let listener = listener.with_context(|| {
-        format!("could not serve metrics on {address}; choose another with --metrics-listen")
+        format!("could not serve metrics on {host}:{port}; choose another with --metrics-listen")
     })?;
     let url = format!("http://{}/metrics", listener.local_addr()?);
     let scrape = move || async move {

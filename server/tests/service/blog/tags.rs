@@ -26,6 +26,7 @@ async fn a_tag_keeps_its_spelling_and_is_found_by_any_equivalent_one() {
 
     assert_eq!(get(&api, "a", false).await.unwrap().tags, [DECOMPOSED]);
     assert_eq!(tagged(&api, COMPOSED).await, ["a", "b", "both"]);
+    assert_eq!(tagged(&api, DECOMPOSED).await, ["a", "b", "both"]);
 
     deployment.execute("UPDATE onceward.posts SET tags = '{}' WHERE slug = 'a'").await;
     deployment.execute("DELETE FROM onceward.posts WHERE slug = 'both'").await;

@@ -1,7 +1,8 @@
-//! A primary that crashes, turns read-only, is replaced or vanishes.
+//! A primary that crashes, turns read-only, fills up, ends sessions, is replaced or vanishes.
 
 use std::net::SocketAddr;
 
+use onceward_api::v1::AdjustStockRequest;
 use onceward_postgres::testing::Cluster;
 use tokio::{
     io::copy_bidirectional,
@@ -27,7 +28,7 @@ async fn serve_via(deployment: &Deployment, via: SocketAddr, flags: &[&str]) -> 
     deployment.serve_with_env(flags, &[("DATABASE_URL", url.as_str())]).await
 }
 
-/// The message shows that the call was turned away at the door, and did not wait for a connection.
+/// The message shows that the call was refused without waiting for a connection.
 async fn assert_writes_fail_fast(server: &Server, cause: &str) {
     until_health(server, NotServing).await;
     let refusal = server.api().shop().create_order(basket(&[("tea", 1)])).await.unwrap_err();
@@ -63,6 +64,98 @@ async fn health_and_calls_follow_a_primary_that_crashes_and_one_that_turns_read_
     set_read_only(false).await;
     until_health(&server, Serving).await;
     api.place(&[("tea", 1)]).await;
+}
+
+/// Triggers stand in for the disk. They fail whatever would make the database grow.
+#[tokio::test]
+async fn a_full_disk_turns_health_off_until_there_is_room_and_is_logged_once() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    api.stock("tea", 100, 10).await;
+    deployment
+        .execute(
+            "CREATE FUNCTION full_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+             CREATE FUNCTION full_ddl() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+             CREATE TRIGGER full_row BEFORE INSERT ON onceward.orders EXECUTE FUNCTION full_row();
+             CREATE EVENT TRIGGER full_ddl ON ddl_command_end WHEN TAG IN ('CREATE TABLE AS')
+             EXECUTE FUNCTION full_ddl()",
+        )
+        .await;
+    for _ in 0..20 {
+        let refusal = api.shop().create_order(basket(&[("tea", 1)])).await;
+        assert_eq!(refusal.reason(), "DATABASE_UNAVAILABLE");
+    }
+    assert_writes_fail_fast(&server, "out of disk space").await;
+    assert_eq!(api.levels("tea").await, (10, 0));
+
+    deployment.execute("DROP FUNCTION full_row, full_ddl CASCADE").await;
+    until_health(&server, Serving).await;
+    api.place(&[("tea", 1)]).await;
+    assert_eq!(server.log().matches("out of disk space").count(), 1);
+    assert_eq!(deployment.count("pg_tables WHERE tablename LIKE 'disk_probe%'").await, 0);
+}
+
+#[tokio::test]
+async fn health_is_off_while_commits_wait_for_a_missing_synchronous_standby() {
+    let cluster = Cluster::new().await;
+    let deployment = Deployment::on(cluster.url()).await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    api.stock("tea", 100, 10).await;
+    let require_standbys = async |names| {
+        deployment
+            .execute(&format!("ALTER SYSTEM SET synchronous_standby_names = '{names}'"))
+            .await;
+        deployment.execute("SELECT pg_reload_conf()").await;
+    };
+    require_standbys("missing").await;
+    let writes = async {
+        loop {
+            api.shop().create_order(basket(&[("tea", 1)])).await.ok();
+        }
+    };
+    tokio::select! {
+        () = writes => {}
+        () = assert_writes_fail_fast(&server, "synchronous standby") => {}
+    }
+    api.levels("tea").await;
+    require_standbys("").await;
+    until_health(&server, Serving).await;
+}
+
+#[tokio::test]
+async fn sessions_that_are_ended_while_idle_fail_no_call_and_cut_no_other() {
+    let cluster = Cluster::new().await;
+    let deployment = Deployment::on(cluster.url()).await;
+    let impatient = format!("{}?options=-c%20idle_session_timeout%3D100", cluster.url());
+    let server = deployment.serve_with_env(&[], &[("DATABASE_URL", &impatient)]).await;
+    let api = server.api();
+    api.stock("tea", 100, 10).await;
+    let ours = "pg_stat_activity WHERE application_name = 'onceward'";
+    let idle = format!("{ours} AND state = 'idle' AND state_change < now() - interval '150 ms'");
+    eventually("a session outlives the timeout", async || deployment.count(&idle).await > 0).await;
+
+    let lock = deployment.hold("SELECT FROM onceward.products FOR UPDATE").await;
+    let mut shop = api.shop();
+    let restock = shop.adjust_stock(AdjustStockRequest { sku: "tea".into(), delta: 1 });
+    let (restocked, ()) = tokio::join!(restock, async {
+        deployment.until_blocked(1).await;
+        let probe = format!("{ours} AND query LIKE '%SyncRep%'");
+        deployment.execute(&format!("SELECT pg_terminate_backend(pid, 60000) FROM {probe}")).await;
+        eventually("the probe reconnects", async || deployment.count(&probe).await == 1).await;
+        lock.rollback().await.unwrap();
+    });
+    restocked.unwrap();
+
+    for _ in 0..5 {
+        let end_idle = format!("(SELECT pg_terminate_backend(pid, 60000) FROM {idle}) AS ended");
+        eventually("a session is ended", async || deployment.count(&end_idle).await > 0).await;
+        for _ in 0..5 {
+            assert_eq!(api.levels("tea").await, (11, 0));
+        }
+    }
+    assert!(!server.log().contains("is down"));
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod memory;
 mod metrics;
 mod overload;
 mod payments;
+mod pooler;
 pub mod scrape;
 mod standby;
 mod tls;

@@ -8,8 +8,12 @@ impl Scraper {
     pub async fn serve(deployment: &Deployment, flags: &[&str]) -> (Server, Self) {
         let flags = [flags, &["--metrics-listen", "127.0.0.1:0"]].concat();
         let mut server = deployment.serve_with(&flags).await;
-        let url = server.printed("Metrics on ").await;
-        (server, Self(url))
+        let scraper = Self::of(&mut server).await;
+        (server, scraper)
+    }
+
+    pub async fn of(server: &mut Server) -> Self {
+        Self(server.printed("Metrics on ").await)
     }
 
     pub async fn text(&self) -> String {

@@ -113,6 +113,15 @@ async fn postgres_is_reached_over_tls_and_a_named_authority_is_always_checked() 
         list(url(mode, &certificate)).await.success();
         assert!(list(url(mode, &other)).await.failure().contains("certificate"), "{mode}");
     }
+    let with_system = async |mode, trusted: &Certificate| {
+        let url = format!("{}?sslrootcert=system{mode}", cluster.url());
+        let mut list = command();
+        list.env("SSL_CERT_FILE", trusted.path("authority")).env_remove("SSL_CERT_DIR");
+        run(list.args(["client", "list", "--database-url", &url])).await
+    };
+    with_system("", &certificate).await.success();
+    assert!(with_system("", &other).await.failure().contains("certificate"));
+    assert!(with_system("&sslmode=require", &certificate).await.failure().contains("verify-full"));
     let mistyped = list(format!("{}?ssl_mode=hunter2", cluster.url())).await.stderr;
     assert!(mistyped.contains("ssl_mode") && !mistyped.contains("hunter2"), "{mistyped}");
 }

@@ -10,6 +10,7 @@ use super::{
     LongStream,
     certificate::Certificate,
     collector::{CALLER_SPAN, Collector, in_trace, links_to, texts, traced},
+    scrape::Scraper,
     until_health,
 };
 use crate::harness::*;
@@ -104,7 +105,7 @@ async fn sigterm_flushes_spans_and_metrics_over_either_protocol_with_or_without_
             ("OTEL_BSP_SCHEDULE_DELAY", "3600000"),
             ("OTEL_METRIC_EXPORT_INTERVAL", "3600000"),
             ("OTEL_RESOURCE_ATTRIBUTES", "service.name=shop"),
-            ("SSL_CERT_FILE", &certificate.path("authority")),
+            ("OTEL_EXPORTER_OTLP_CERTIFICATE", &certificate.path("authority")),
         ];
         let mut server = deployment.serve_with_env(&[], &variables).await;
         server.api().blog().list_posts(ListPostsRequest::default()).await.unwrap();
@@ -142,4 +143,22 @@ async fn a_collector_that_never_answers_fails_no_call_and_does_not_prevent_exit(
         assert!(!server.log().contains("panicked"));
     };
     futures_util::future::join_all(PROTOCOLS.map(run)).await;
+}
+
+#[tokio::test]
+async fn exporters_are_a_list_in_any_case_and_an_unknown_one_is_only_logged() {
+    let (deployment, collector) = (Deployment::new().await, Collector::start(None));
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.as_str()),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_METRICS_EXPORTER", "OTLP, prometheus"),
+        ("OTEL_EXPORTER_PROMETHEUS_PORT", "0"),
+    ];
+    let mut server = deployment.serve_with_env(&[], &variables).await;
+    server.api().blog().list_posts(ListPostsRequest::default()).await.unwrap();
+    let metrics = Scraper::of(&mut server).await;
+    metrics.until("rpc_server_call_duration_seconds_count", &["ListPosts"], 1.0).await;
+    assert!(server.stop().await.success());
+    assert!(!collector.metrics().is_empty() && collector.spans().is_empty());
+    assert!(server.log().contains("has zipkin, which is ignored"));
 }

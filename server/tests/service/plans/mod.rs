@@ -10,7 +10,10 @@ use onceward::{
 use onceward_postgres::testing::Cluster;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
-use crate::doctor::Patient;
+use crate::{
+    doctor::Patient,
+    harness::{Deployment, eventually},
+};
 
 const INSERT_POSTS: &str = include_str!("../../../benches/indexes/posts.sql");
 
@@ -59,6 +62,29 @@ async fn plans_made_while_the_tables_are_empty_are_sound_too() {
     let mut patient = empty().await;
     patient.thresholds.small_table = 0;
     assert_all(&patient.examine().await, Verdict::Sound);
+}
+
+#[tokio::test]
+async fn tables_that_outgrow_the_statistics_of_one_row_get_new_ones_and_sound_plans() {
+    let mut patient = with_posts(1, 0).await;
+    patient.thresholds.small_table = 0;
+    let report = patient.examine().await;
+    let by_id = report.plans.iter().find(|check| check.query == "get posts by id").unwrap();
+    assert_eq!(by_id.verdict, Verdict::Sound);
+
+    let deployment = Deployment::on(patient.database.url()).await;
+    patient.run("ALTER TABLE onceward.posts SET (autovacuum_enabled = off)").await;
+    patient
+        .run("EXECUTE posts(1, 199, 200, 20, false, 20); SELECT pg_stat_force_next_flush()")
+        .await;
+    let _server = deployment.serve().await;
+    let analyzed = "pg_class WHERE oid = 'onceward.posts'::regclass AND reltuples = 200";
+    eventually("the table is analyzed", async || deployment.count(analyzed).await == 1).await;
+    let findings = patient.examine().await.findings;
+    assert!(
+        findings.iter().all(|finding| finding.table.as_deref() != Some("posts")),
+        "{findings:#?}"
+    );
 }
 
 #[tokio::test]
