@@ -34,7 +34,8 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 #[must_use]
 pub struct Builder {
     url: String,
-    token: String,
+    /// `None` for a server that takes none.
+    token: Option<String>,
     deadline: Duration,
     attempt_timeout: Duration,
     ca_certificate: Option<Certificate>,
@@ -69,7 +70,7 @@ impl Builder {
     pub(crate) fn new(url: String) -> Self {
         Self {
             url,
-            token: String::new(),
+            token: Some(String::new()),
             deadline: Duration::from_secs(30),
             attempt_timeout: Duration::from_secs(10),
             ca_certificate: None,
@@ -79,7 +80,13 @@ impl Builder {
 
     /// The token from `onceward client add`. Required. White space around it is ignored.
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
-        self.token = token.as_ref().trim().to_owned();
+        self.token = Some(token.as_ref().trim().to_owned());
+        self
+    }
+
+    /// Sends no token, for [a service of your own](Client::write) that authenticates in another way.
+    pub fn without_token(mut self) -> Self {
+        self.token = None;
         self
     }
 
@@ -122,7 +129,7 @@ impl Builder {
             .keep_alive_timeout(KEEP_ALIVE)
             .initial_connection_window_size(CONNECTION_WINDOW);
         Ok(Client {
-            authorization: self.authorization()?,
+            authorization: self.token.as_deref().map(Self::authorization).transpose()?,
             channel: endpoint.connect_lazy(),
             deadline: self.deadline,
             attempt_timeout: self.attempt_timeout,
@@ -130,12 +137,12 @@ impl Builder {
         })
     }
 
-    fn authorization(&self) -> Result<AsciiMetadataValue, BuildError> {
-        if self.token.is_empty() || !self.token.bytes().all(|byte| byte.is_ascii_graphic()) {
+    fn authorization(token: &str) -> Result<AsciiMetadataValue, BuildError> {
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(BuildError::Token);
         }
         let mut value: AsciiMetadataValue =
-            format!("Bearer {}", self.token).parse().map_err(|_| BuildError::Token)?;
+            format!("Bearer {token}").parse().map_err(|_| BuildError::Token)?;
         value.set_sensitive(true);
         Ok(value)
     }

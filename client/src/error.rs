@@ -3,7 +3,7 @@
 use std::{fmt, time::SystemTime};
 
 use tonic::{Code, Status};
-use tonic_types::ErrorInfo;
+use tonic_types::{ErrorInfo, StatusExt};
 
 use crate::verdict;
 
@@ -29,7 +29,7 @@ impl Error {
         first_sent_time: SystemTime,
         in_doubt: bool,
     ) -> Self {
-        let info = verdict::error_info(&status);
+        let info = status.get_details_error_info();
         let key = key.map(str::to_owned);
         Self(Box::new(Failure { status, info, key, first_sent_time, in_doubt }))
     }
@@ -45,6 +45,11 @@ impl Error {
     /// changed nothing; it cannot speak for an earlier call that you made with the same key.
     pub fn outcome_unknown(&self) -> bool {
         self.0.key.is_some() && self.0.in_doubt
+    }
+
+    /// Whether the write succeeded earlier, and only its answer is gone: `ANSWER_ERASED`.
+    pub fn took_effect(&self) -> bool {
+        self.reason() == Some("ANSWER_ERASED")
     }
 
     /// The idempotency key of a write.

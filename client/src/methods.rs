@@ -16,7 +16,7 @@ macro_rules! writes {
     ($service:ident: $($(#[$doc:meta])+ fn $name:ident($request:ty) -> $response:ty;)+) => {$(
         $(#[$doc])+
         pub fn $name(&self, request: $request) -> Write<$response> {
-            Write::new(self, request, |channel, request| async move {
+            self.write(request, |channel, request| async move {
                 $service::new(channel).$name(request).await
             })
         }
@@ -36,7 +36,7 @@ macro_rules! without_key {
     ($client:expr, $service:ident::$name:ident, $request:expr) => {{
         let send =
             |channel: Channel, request| async move { $service::new(channel).$name(request).await };
-        Ok($client.call(None, $request, send).await?.into_inner())
+        $client.read($request, send).await
     }};
 }
 

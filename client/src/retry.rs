@@ -9,7 +9,7 @@ use tower::retry::budget::{Budget, TpsBudget};
 
 use crate::{
     Client, Error, trace,
-    verdict::{self, Effect, Verdict, foregone},
+    verdict::{self, Effect, Verdict, local_error},
 };
 
 /// The server's limits. It may cut off a request beyond them, which looks like a fault to retry.
@@ -63,15 +63,17 @@ impl<'a> Attempts<'a> {
         let size = message.encoded_len();
         if size > MAX_REQUEST_BYTES {
             let why = format!("the request is {size} bytes, and the limit is 4 MiB");
-            return Err(self.error(foregone(Code::ResourceExhausted, "REQUEST_TOO_LARGE", why)));
+            return Err(self.error(local_error(Code::ResourceExhausted, "REQUEST_TOO_LARGE", why)));
         }
         let mut request = Request::new(message);
         let metadata = request.metadata_mut();
-        metadata.insert("authorization", self.client.authorization.clone());
+        if let Some(authorization) = &self.client.authorization {
+            metadata.insert("authorization", authorization.clone());
+        }
         if let Some(key) = self.key {
             let key = key_header(key).ok_or_else(|| {
                 let why = "an idempotency key must be 1 to 255 printable ASCII characters";
-                self.error(foregone(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID", why))
+                self.error(local_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID", why))
             })?;
             metadata.insert("idempotency-key", key);
         }

@@ -32,10 +32,10 @@ impl Verdict {
         if causes(status).any(|cause| cause.is::<ConnectError>()) {
             // A network's faults are I/O errors, and may pass. TLS reports its own, such as an
             // untrusted certificate, as invalid data or not as I/O errors at all.
-            let passing = causes(status)
+            let is_transient = causes(status)
                 .find_map(|cause| cause.downcast_ref::<io::Error>())
                 .is_some_and(|error| error.kind() != io::ErrorKind::InvalidData);
-            return Self { effect: Effect::Nothing, retry_after: at_once(passing) };
+            return Self { effect: Effect::Nothing, retry_after: at_once(is_transient) };
         }
         // Only a status made on this side has a source: the connection broke, under whatever code.
         if status.source().is_some() {
@@ -45,8 +45,11 @@ impl Verdict {
         let info = error_info(status);
         let reason = info.as_ref().map(|info| info.reason.as_str());
         let pushback = pushback_ms(status);
+        let outcome = status.metadata().get("idempotency-outcome");
         let effect = match (status.code(), reason) {
-            // A proxy may forbid retries too, but only the server records outcomes.
+            _ if outcome.is_some_and(|outcome| outcome == "recorded") => Effect::Recorded,
+            _ if outcome.is_some() => Effect::Unknown,
+            // A proxy may forbid retries too, but only the server has our reasons.
             (_, Some(_)) if pushback.is_some_and(i64::is_negative) => Effect::Recorded,
             (_, Some("OVERLOADED")) => Effect::Nothing,
             (Code::InvalidArgument | Code::Unauthenticated | Code::PermissionDenied, _)
@@ -67,12 +70,12 @@ impl Verdict {
 }
 
 /// The `google.rpc.ErrorInfo` of a status that Onceward made.
-pub(crate) fn error_info(status: &Status) -> Option<ErrorInfo> {
+fn error_info(status: &Status) -> Option<ErrorInfo> {
     status.get_details_error_info().filter(|info| info.domain == DOMAIN)
 }
 
 /// What the server would answer, for a request that is not even sent.
-pub(crate) fn foregone(code: Code, reason: &str, message: impl Into<String>) -> Status {
+pub(crate) fn local_error(code: Code, reason: &str, message: impl Into<String>) -> Status {
     let details = ErrorDetails::with_error_info(reason, DOMAIN, HashMap::new());
     Status::with_error_details(code, message, details)
 }
@@ -131,6 +134,15 @@ mod tests {
         use Code::{Cancelled, DeadlineExceeded, Internal, Unavailable};
         for code in [Cancelled, DeadlineExceeded, Internal, Unavailable, Code::Unknown] {
             assert_eq!(verdict(code, None, None), (Unknown, Some(0)), "{code}");
+        }
+    }
+
+    #[test]
+    fn the_layers_mark_counts_whatever_the_error() {
+        for (mark, expected) in [("recorded", Recorded), ("unfinished", Unknown)] {
+            let mut status = Status::permission_denied("an adopter's own error");
+            status.metadata_mut().insert("idempotency-outcome", mark.parse().unwrap());
+            assert_eq!(Verdict::of(&status).effect, expected);
         }
     }
 

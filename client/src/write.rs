@@ -3,10 +3,10 @@
 use std::{fmt, ops::Deref};
 
 use futures_util::future::BoxFuture;
-use tonic::{Request, Response, Status, metadata::MetadataMap, transport::Channel};
+use tonic::{Response, metadata::MetadataMap};
 use uuid::Uuid;
 
-use crate::{Client, Error};
+use crate::Error;
 
 type Sending<T> = BoxFuture<'static, Result<Reply<T>, Error>>;
 
@@ -22,16 +22,14 @@ pub struct Write<T> {
 }
 
 impl<T: Send + 'static> Write<T> {
-    pub(crate) fn new<M, F>(client: &Client, message: M, send: fn(Channel, Request<M>) -> F) -> Self
+    pub(crate) fn new<F>(call: impl FnOnce(String) -> F + Send + 'static) -> Self
     where
-        M: prost::Message + Clone + 'static,
-        F: Future<Output = Result<Response<T>, Status>> + Send + 'static,
+        F: Future<Output = Result<Response<T>, Error>> + Send + 'static,
     {
-        let client = client.clone();
         let send = move |key: String| -> Sending<T> {
+            let response = call(key.clone());
             Box::pin(async move {
-                let (metadata, message, _) =
-                    client.call(Some(&key), message, send).await?.into_parts();
+                let (metadata, message, _) = response.await?.into_parts();
                 Ok(Reply { message, replayed: is_replay(&metadata), key, metadata })
             })
         };
@@ -80,7 +78,7 @@ pub struct Reply<T> {
 
 impl<T> Reply<T> {
     /// A value of the response's metadata, such as `onceward-change` from
-    /// [`upsert_post`](Client::upsert_post). A replay has those of the first answer.
+    /// [`upsert_post`](crate::Client::upsert_post). A replay has those of the first answer.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.metadata.get(name)?.to_str().ok()
     }
