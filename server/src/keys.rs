@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use onceward_api::v1::{
     self, GetKeyRequest, Key, RecordedStatus, SettleKeyRequest, key_service_server::KeyService,
 };
-use onceward_idempotency::{IdempotencyLayer, KeyState};
+use onceward_idempotency::{Error, IdempotencyLayer, KeyState, reasons::ANSWER_ERASED};
 use prost::Message;
 use prost_types::Any;
 use tonic::{Request, Response, Status};
@@ -67,6 +67,9 @@ fn describe(caller: &Caller, key: &str, state: KeyState) -> Result<Response<Key>
                 let type_url =
                     format!("type.googleapis.com/{}", method.descriptor.output().full_name());
                 key.response = Some(Any { type_url, value: response.into() });
+                key.status = Some(RecordedStatus::default());
+            }
+            Some(Err(erased)) if Error::from(erased.clone()).is(ANSWER_ERASED) => {
                 key.status = Some(RecordedStatus::default());
             }
             Some(Err(refusal)) => {

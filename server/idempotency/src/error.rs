@@ -1,80 +1,202 @@
-//! The errors that the layer itself answers with.
+//! The one error type of the engine, which each front end turns into its own kind of answer.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
-use tonic::{Code, Status};
-
-use crate::problem::Reason;
-
-pub(crate) const KEY_MISSING: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_MISSING");
-pub(crate) const KEY_INVALID: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID");
-pub(crate) const KEY_REUSED: Reason = Reason(Code::InvalidArgument, "IDEMPOTENCY_KEY_REUSED");
-pub(crate) const KEY_VOID: Reason = Reason(Code::FailedPrecondition, "IDEMPOTENCY_KEY_VOID");
-pub(crate) const KEY_TOO_OLD: Reason = Reason(Code::FailedPrecondition, "KEY_TOO_OLD");
-pub(crate) const TOO_LARGE: Reason = Reason(Code::ResourceExhausted, "REQUEST_TOO_LARGE");
-pub(crate) const UNKNOWN_ENCODING: Reason = Reason(Code::Unimplemented, "UNKNOWN_ENCODING");
-const IN_PROGRESS: Reason = Reason(Code::Aborted, "REQUEST_IN_PROGRESS");
-/// A field of the request is not acceptable.
-pub const INVALID_FIELD: Reason = Reason(Code::InvalidArgument, "INVALID_FIELD");
-/// The request is not a gRPC message of its method's type.
-pub const MALFORMED: Reason = Reason(Code::InvalidArgument, "MALFORMED_REQUEST");
-/// The server has no such method.
-pub const UNKNOWN_METHOD: Reason = Reason(Code::Unimplemented, "UNKNOWN_METHOD");
-/// The database cannot be used just now.
-pub const DATABASE_UNAVAILABLE: Reason = Reason(Code::Unavailable, "DATABASE_UNAVAILABLE");
-/// A fault of the server's own.
-pub const INTERNAL: Reason = Reason(Code::Internal, "INTERNAL");
-
-pub(crate) fn in_progress() -> Status {
-    IN_PROGRESS
-        .because("a request with this idempotency key is still running; retry with the same key")
-        .retry_after(Duration::from_millis(250))
-        .into()
+/// The kinds of error, with the names and numbers of `google.rpc.Code`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "they mean what gRPC's codes mean")]
+pub enum Code {
+    Cancelled = 1,
+    Unknown,
+    InvalidArgument,
+    DeadlineExceeded,
+    NotFound,
+    AlreadyExists,
+    PermissionDenied,
+    ResourceExhausted,
+    FailedPrecondition,
+    Aborted,
+    OutOfRange,
+    Unimplemented,
+    Internal,
+    Unavailable,
+    DataLoss,
+    Unauthenticated,
 }
 
-/// Logs a fault in the server's code, and tells the caller no more than that there was one.
-pub(crate) fn internal(fault: &str) -> Status {
-    tracing::error!("{fault}");
-    INTERNAL.because("the server failed; its log has the cause").into()
+impl Code {
+    pub(crate) fn numbered(number: i32) -> Self {
+        use Code::*;
+        #[rustfmt::skip]
+        let all = [
+            Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
+            PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange,
+            Unimplemented, Internal, Unavailable, DataLoss, Unauthenticated,
+        ];
+        all.into_iter().find(|&code| code as i32 == number).unwrap_or(Unknown)
+    }
 }
 
-/// Logs a database error, and turns it into a status that shows the caller no SQL.
+/// An entry of an error catalogue: a code, and a stable name for programs to match on.
 ///
-/// What may pass, such as a lost connection, a timeout or a deadlock, becomes `UNAVAILABLE`. The
-/// rest becomes `INTERNAL`. Neither is recorded, so the key stays usable.
-pub fn database_error(error: sqlx::Error) -> Status {
-    if !may_pass(&error) {
-        return internal(&format!("a query failed: {error}"));
+/// ```
+/// use onceward_idempotency::{Code::FailedPrecondition, Reason};
+///
+/// const NO_FUNDS: Reason = Reason(FailedPrecondition, "NO_FUNDS");
+///
+/// let error = NO_FUNDS.because("the wallet has too little money").with("cents", 30);
+/// assert!(error.is(NO_FUNDS));
+/// assert_eq!(error.metadata("cents"), Some("30"));
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Reason(pub Code, pub &'static str);
+
+impl Reason {
+    /// An error with this reason and a message for people.
+    pub fn because(self, message: impl Into<String>) -> Error {
+        let mut error = Error::new(self.0, message);
+        error.0.reason = self.1.into();
+        error
     }
-    // An outage fails every request, and one line a second says as much as thousands.
-    static LAST_LOGGED: AtomicU64 = AtomicU64::new(0);
-    let second = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    if LAST_LOGGED.swap(second, Ordering::Relaxed) != second {
-        tracing::warn!(%error, "the database is unavailable");
-    }
-    DATABASE_UNAVAILABLE
-        .because("the database is unavailable; retry with the same key")
-        .retry_after(Duration::from_millis(250))
-        .into()
 }
 
-pub(crate) fn is_lock_timeout(error: &sqlx::Error) -> bool {
-    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "55P03")
+/// Why a write did not succeed.
+///
+/// An error is a *refusal* if its code is `NotFound`, `AlreadyExists`, `FailedPrecondition`,
+/// `OutOfRange` or `Aborted`, and it does not say [when to retry](Self::retry_after). A refusal is
+/// recorded, and is final for its key. Any other error leaves the key usable.
+///
+/// `?` turns a [`sqlx::Error`] into one, and one into a tonic `Status` or an axum response.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Error(pub(crate) Box<Details>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Details {
+    pub code: Code,
+    /// Empty if it has none.
+    pub reason: Cow<'static, str>,
+    pub message: String,
+    pub metadata: Vec<(String, String)>,
+    pub field: Option<String>,
+    pub retry_after: Option<Duration>,
+    pub finality: Finality,
+    pub conflict: Option<Conflict>,
+    /// The database's error, or the answer of a front end's handler that this error stands for.
+    pub source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
-fn may_pass(error: &sqlx::Error) -> bool {
-    use sqlx::Error::*;
-    // Connection, rollback, resources, operator intervention, system; then a read-only server, an
-    // idle transaction and a lock timeout.
-    const SQLSTATES: [&str; 8] = ["08", "40", "53", "57", "58", "25006", "25P03", "55P03"];
-    match error {
-        Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed => true,
-        Database(error) => {
-            error.code().is_some_and(|code| SQLSTATES.iter().any(|start| code.starts_with(start)))
-        }
-        _ => false,
+/// What an error says about its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Finality {
+    NotRecorded,
+    Recorded,
+    /// The work has passed a checkpoint, and will go on.
+    Unfinished,
+}
+
+/// A clash with another transaction, after which the same work may well succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Conflict {
+    #[error("a serialization failure or a deadlock")]
+    Serialization,
+    #[error("a lock timeout")]
+    LockTimeout,
+}
+
+impl Error {
+    /// An error with no reason.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            code,
+            reason: "".into(),
+            message: message.into(),
+            metadata: Vec::new(),
+            field: None,
+            retry_after: None,
+            finality: Finality::NotRecorded,
+            conflict: None,
+            source: None,
+        }))
+    }
+
+    /// Adds a value that the caller needs for its next step.
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.0.metadata.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Names the request's field at fault.
+    pub fn in_field(mut self, field: impl Into<String>) -> Self {
+        self.0.field = Some(field.into());
+        self
+    }
+
+    /// Says when to retry. Such an error is never recorded.
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.0.retry_after = Some(delay);
+        self
+    }
+
+    /// The kind of error.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// Whether it has this reason.
+    pub fn is(&self, reason: Reason) -> bool {
+        self.0.reason == reason.1
+    }
+
+    /// The message for people.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// A value that was added by [`with`](Self::with).
+    pub fn metadata(&self, name: &str) -> Option<&str> {
+        self.0.metadata.iter().find(|entry| entry.0 == name).map(|entry| &*entry.1)
+    }
+
+    /// Whether this is the key's recorded answer, which every repeat gets too. If not, send the
+    /// write again under the same key.
+    pub fn is_final(&self) -> bool {
+        self.0.finality == Finality::Recorded
+    }
+
+    /// Whether it depends on state, so that a delayed copy of the request might not meet it.
+    pub(crate) fn is_refusal(&self) -> bool {
+        use Code::*;
+        matches!(self.0.code, NotFound | AlreadyExists | FailedPrecondition | OutOfRange | Aborted)
+            && self.0.retry_after.is_none()
+    }
+
+    pub(crate) fn marked(mut self, finality: Finality) -> Self {
+        self.0.finality = finality;
+        self
+    }
+
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
+    }
+
+    pub(crate) fn cause<T: std::error::Error + 'static>(&self) -> Option<&T> {
+        self.0.source.as_ref()?.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_ref().map(|source| &**source as _)
     }
 }

@@ -1,36 +1,18 @@
 //! Idempotency keys: their spelling, and whose they are.
 
-use http::HeaderMap;
-use tonic::Status;
+use crate::{error::Error, reasons::KEY_INVALID};
 
-use crate::error::{KEY_INVALID, KEY_MISSING};
-
-const HEADER: &str = "idempotency-key";
 const MAX_LENGTH: usize = 255;
 
 /// A key together with its owner. Two callers never share a key, even if they spell it alike.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub caller: String,
     pub name: String,
 }
 
 impl Key {
-    pub fn from_headers(caller: String, headers: &HeaderMap) -> Result<Self, Status> {
-        let mut values = headers.get_all(HEADER).iter();
-        let value = values.next().ok_or_else(|| {
-            KEY_MISSING.because(
-                "a write needs `idempotency-key` metadata: a value such as a UUID that is new for \
-                 each operation and the same for each retry",
-            )
-        })?;
-        if values.any(|other| other != value) {
-            return Err(invalid("was sent twice with different values"));
-        }
-        Self::parse(caller, value.as_bytes())
-    }
-
-    pub fn parse(caller: String, spelling: &[u8]) -> Result<Self, Status> {
+    pub fn parse(caller: String, spelling: &[u8]) -> Result<Self, Error> {
         if !spelling.iter().all(|byte| matches!(byte, b' '..=b'~')) {
             return Err(invalid("may hold only printable ASCII characters"));
         }
@@ -58,6 +40,6 @@ fn unquote(spelling: &str) -> Option<String> {
     Some(text)
 }
 
-fn invalid(fault: &str) -> Status {
-    KEY_INVALID.because(format!("the idempotency key {fault}")).into()
+pub(crate) fn invalid(fault: &str) -> Error {
+    KEY_INVALID.because(format!("the idempotency key {fault}"))
 }

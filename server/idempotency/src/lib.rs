@@ -1,43 +1,29 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
+// Groups, and the parts that only a network needs, have no user without a front end.
+#![cfg_attr(not(feature = "grpc"), allow(dead_code, unused_imports))]
 
-mod alone;
-mod batch;
-mod builder;
-mod claim;
+mod clock;
+pub mod engine;
 mod error;
-mod expiry;
-mod fingerprint;
-mod frame;
-#[cfg(test)]
-mod fuzz;
-mod group;
+#[cfg(feature = "grpc")]
+pub mod grpc;
+#[cfg(any(feature = "grpc", feature = "http"))]
+mod headers;
+#[cfg(feature = "http")]
+pub mod http;
 mod key;
-mod layer;
 mod lease;
-mod metrics;
-mod migrate;
-mod operator;
-mod outcome;
-mod problem;
-mod recovery;
-mod settle;
+pub mod reasons;
 mod store;
-mod twins;
-mod write;
 
-pub use batch::{BatchHandler, BatchResult};
-pub use builder::{Builder, SetupError};
-pub use claim::{Claim, Verdict};
-pub use error::{
-    DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, UNKNOWN_METHOD, database_error,
+pub use clock::Clock;
+pub use engine::{Engine, SetupError};
+pub use error::{Code, Error, Reason};
+#[cfg(feature = "grpc")]
+pub use grpc::{
+    BatchHandler, BatchResult, Builder, Claim, Idempotency, IdempotencyLayer, KeyState, Prepared,
+    PreparedHandler, WithMetadata, database_error,
 };
-pub use frame::{read_within as read_message, write as frame_message};
-pub use layer::{Idempotency, IdempotencyLayer};
-pub use migrate::migrate;
-pub use operator::{Unfinished, resolve, unfinished};
-pub use problem::{Problem, Reason};
-pub use settle::KeyState;
-
-/// The background queries, for a tool that checks their plans.
-pub const QUERIES: &[onceward_support::IndexedQuery] = &[expiry::DELETE_EXPIRED, lease::TAKE_DUE];
+pub use lease::{Unfinished, Verdict, force, resolve, unfinished};
+pub use store::{Isolation, QUERIES, Writes, migrate};

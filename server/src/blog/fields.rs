@@ -50,7 +50,7 @@ pub fn check(post: &mut Post) -> Result<(), Status> {
 
 /// Checks that a post about to be stored has what it needs, and makes its slug if it has none.
 pub fn complete(post: &mut Post) -> Result<(), Status> {
-    field::required_text("post.title", &post.title, KIB)?;
+    require_title(post)?;
     if post.slug.is_empty() {
         post.slug = slug::from_title(&post.title);
     }
@@ -58,6 +58,10 @@ pub fn complete(post: &mut Post) -> Result<(), Status> {
         return Err(field::invalid("post.slug", "is required if the title has no letter or digit"));
     }
     Ok(())
+}
+
+pub fn require_title(post: &Post) -> Result<(), Status> {
+    field::required_text("post.title", &post.title, KIB)
 }
 
 /// Whatever is stored must have a JSON form, or it would break every listing in grpcurl.

@@ -4,9 +4,8 @@ use std::{hash::Hash, sync::Arc};
 
 use bytes::Bytes;
 use onceward_api::v1::{GetPostRequest, get_post_request::By};
-use onceward_idempotency::frame_message;
+use onceward_idempotency::grpc::Frame;
 use onceward_support::IndexedQuery;
-use prost::Message;
 use sqlx::{
     Decode, Encode, Postgres, Row, Type,
     postgres::{PgHasArrayType, PgRow},
@@ -96,7 +95,7 @@ where
     let reader = reader.clone();
     Lookups::new(move |keys: Vec<K>, waiting: Waiting<K, Found>| {
         let found = move |row: PgRow| {
-            let frame = frame_message(&row::post(&row)?.encode_to_vec());
+            let frame = Frame::encode(&row::post(&row)?).into_bytes();
             let found = Found { frame, is_visible: row.try_get("is_visible")? };
             waiting.answer(&row.try_get(key)?, found);
             Ok(0)

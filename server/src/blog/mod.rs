@@ -1,6 +1,7 @@
 //! BlogService: posts, their listings and their views.
 
 pub mod announce;
+mod changes;
 mod create;
 mod edit;
 pub(crate) mod fields;
@@ -12,12 +13,14 @@ pub mod row;
 mod service;
 pub mod slug;
 mod stream;
+mod upsert;
 mod views;
 
 use onceward_support::IndexedQuery;
 
 pub use self::{
-    create::CreatePost, reads::Reads, service::Blog, stream::Frames, views::RecordView,
+    create::CreatePost, reads::Reads, service::Blog, stream::Frames, upsert::UpsertPost,
+    views::RecordView,
 };
 
 pub const QUERIES: &[IndexedQuery] = &[
@@ -27,8 +30,11 @@ pub const QUERIES: &[IndexedQuery] = &[
     listing::BY_FEATURED,
     listing::BY_AUTHOR,
     listing::BY_TAG,
-    edit::LOCK_BY_ID,
-    edit::LOCK_BY_SLUG,
+    create::TAKEN_SLUGS,
+    upsert::READ,
+    upsert::LOCK,
+    edit::LOCK,
+    changes::LOCK_UNCHANGED,
     views::COUNT,
     announce::TAKE_DUE,
 ];

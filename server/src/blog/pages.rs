@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use onceward_api::v1::{ListPostsResponse, Post};
-use onceward_idempotency::frame_message;
+use onceward_idempotency::grpc::Frame;
 use prost::Message;
 use tokio::sync::Semaphore;
 
@@ -53,7 +53,7 @@ impl Pages {
             ListPostsResponse { posts: Vec::new(), next_page_token }.encode_raw(&mut message);
         }
         let next = last.filter(|_| more).map(|last| listing.after(last));
-        Ok(Page { frame: frame_message(&message), is_empty: last.is_none(), next })
+        Ok(Page { frame: Frame::new(&message).into_bytes(), is_empty: last.is_none(), next })
     }
 }
 

@@ -2,39 +2,34 @@
 
 use futures_util::stream::Empty;
 use onceward_api::v1::{blog_service_server::BlogService, *};
-use onceward_idempotency::{BatchHandler, Claim};
-use tonic::{Request, Response, Result, metadata::MetadataValue};
+use onceward_idempotency::{BatchHandler, Claim, Clock};
+use tonic::{Request, Response, Result};
 
-use super::{
-    CreatePost, RecordView,
-    edit::{self, Change},
-};
-use crate::rpc::errors::UNKNOWN_METHOD;
+use super::{CreatePost, RecordView, UpsertPost, edit};
+use crate::{database::Reader, rpc::errors::UNKNOWN_METHOD};
 
-pub struct Blog;
+pub struct Blog {
+    pub clock: Clock,
+    pub reader: Reader,
+}
 
 #[tonic::async_trait]
 impl BlogService for Blog {
     async fn create_post(&self, request: Request<CreatePostRequest>) -> Result<Response<Post>> {
-        CreatePost.run_alone(request).await
+        CreatePost(self.clock.clone()).run_alone(request).await
     }
 
-    async fn upsert_post(&self, mut request: Request<UpsertPostRequest>) -> Result<Response<Post>> {
-        let mut claim = Claim::take(&mut request)?;
-        let (post, change) = edit::upsert(claim.transaction().await?, request.into_inner()).await?;
-        let change = MetadataValue::from_static(match change {
-            Change::Created => "created",
-            Change::Updated => "updated",
-            Change::Unchanged => "unchanged",
-        });
-        let mut response = Response::new(post);
-        response.metadata_mut().insert("onceward-change", change);
-        Ok(response)
+    async fn upsert_post(&self, request: Request<UpsertPostRequest>) -> Result<Response<Post>> {
+        UpsertPost { clock: self.clock.clone(), reader: self.reader.clone() }
+            .run_alone(request)
+            .await
     }
 
     async fn update_post(&self, mut request: Request<UpdatePostRequest>) -> Result<Response<Post>> {
         let mut claim = Claim::take(&mut request)?;
-        edit::update(claim.transaction().await?, request.into_inner()).await.map(Response::new)
+        edit::update(claim.transaction().await?, &self.clock, request.into_inner())
+            .await
+            .map(Response::new)
     }
 
     async fn delete_post(&self, mut request: Request<DeletePostRequest>) -> Result<Response<()>> {

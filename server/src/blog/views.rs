@@ -38,6 +38,10 @@ impl BatchHandler for RecordView {
         field::id("post_id", &request.post_id)
     }
 
+    fn rows(&self, post: &Uuid) -> Vec<String> {
+        vec![post.to_string()]
+    }
+
     async fn run(
         &self,
         transaction: &mut PgConnection,

@@ -9,7 +9,6 @@ mod standby;
 pub mod statistics;
 mod target;
 mod url;
-mod writes;
 
 pub use self::{
     monitor::Monitor,
@@ -18,7 +17,6 @@ pub use self::{
     standby::Readers,
     target::{Database, DatabaseArgs},
     url::parse_url,
-    writes::Writes,
 };
 
 /// What each of the server's connections runs first.

@@ -1,21 +1,18 @@
 //! CreateOrder, for one request or a group of them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderLine, OrderState};
-use onceward_idempotency::{BatchHandler, BatchResult};
+use onceward_idempotency::{BatchHandler, BatchResult, Clock, Prepared, PreparedHandler, Writes};
 use onceward_support::trace;
 use prost::Message;
-use sqlx::{Executor, PgConnection, types::Json};
+use sqlx::{PgConnection, types::Json};
 use tonic::Status;
 use uuid::Uuid;
 
-use super::{
-    row,
-    stock::{self, Stock},
-};
+use super::{product_cache::ProductCache, row, stock::Stock};
 use crate::{
-    database::{Writes, column},
+    database::{Reader, column},
     outbox::{Events, OrderEvent},
     rpc::{
         errors::{AMOUNT_TOO_LARGE, MIXED_CURRENCIES, TOTAL_CHANGED},
@@ -26,24 +23,23 @@ use crate::{
 
 const MAX_LINES: usize = 250;
 const MAX_METADATA_BYTES: usize = 64 * KIB;
-/// A smaller group holds its locks so briefly that a savepoint would cost more than it saves.
-const LARGE_GROUP: usize = 48;
 
 const INSERT: &str = "
     INSERT INTO onceward.orders
         (id, customer_id, email, metadata, lines, currency, total, create_time, expire_time, size)
-    SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::text[]), unnest($4::jsonb[]),
-        unnest($5::jsonb[]), unnest($6::text[]), unnest($7::bigint[]), unnest($8::timestamptz[]),
-        unnest($9::timestamptz[]), unnest($10::integer[])";
+    SELECT unnest(id), unnest(customer_id), unnest(email), unnest(metadata), unnest(lines),
+        unnest(currency), unnest(total), unnest(create_time), unnest(expire_time), unnest(size)
+    FROM input";
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct CreateOrder {
     /// How long an order may stay unpaid.
-    pub expiry: Duration,
+    expiry: Duration,
+    clock: Clock,
+    products: Arc<ProductCache>,
 }
 
 /// A request that has passed every check that needs no database.
-#[derive(Clone)]
 pub struct Basket {
     request: CreateOrderRequest,
     traceparent: Option<String>,
@@ -68,59 +64,62 @@ impl BatchHandler for CreateOrder {
         Ok(Basket { request, traceparent: trace::current() })
     }
 
+    fn rows(&self, basket: &Basket) -> Vec<String> {
+        basket.request.lines.iter().map(|line| line.sku.clone()).collect()
+    }
+
     async fn run(
         &self,
         transaction: &mut PgConnection,
         baskets: Vec<Basket>,
     ) -> BatchResult<Order> {
-        let lines = baskets.iter().flat_map(|basket| &basket.request.lines);
-        let skus: Vec<_> = lines.map(|line| &*line.sku).collect();
-        // Two large groups nearly always share a product, and would take turns if each began by
-        // locking. So a large one first tries without, and holds its locks only from its last write.
-        if baskets.len() >= LARGE_GROUP {
-            transaction.execute("SAVEPOINT unlocked").await?;
-            let stock = Stock::peek(transaction, &skus).await?;
-            let (results, writes) = self.place_all(baskets.clone(), stock);
-            // A constraint checks what is sold, but nothing would check a refusal.
-            if results.iter().all(Result::is_ok) {
-                match writes.run(transaction, "place orders").await {
-                    Err(error) if stock::is_gone(&error) => {}
-                    written => return written.map(|()| results),
-                }
-            }
-            transaction.execute("ROLLBACK TO unlocked").await?;
-        }
-        let stock = Stock::lock(transaction, &skus).await?;
-        let (results, writes) = self.place_all(baskets, stock);
+        let baskets = Vec::from_iter(&baskets);
+        let mut stock = Stock::lock(transaction, &skus(&baskets)).await?;
+        let (results, writes) = self.place_all(&baskets, &mut stock);
+        self.products.remember(stock.current());
         writes.run(transaction, "place orders").await.map(|()| results)
     }
 }
 
+impl PreparedHandler for CreateOrder {
+    async fn prepare(&self, baskets: &[&Basket]) -> sqlx::Result<Prepared<Order>> {
+        let mut stock = self.products.get(skus(baskets)).await?;
+        let (results, writes) = self.place_all(baskets, &mut stock);
+        Ok(Prepared { responses: results.into_iter().map(Result::ok).collect(), writes })
+    }
+}
+
 impl CreateOrder {
+    pub fn new(expiry: Duration, clock: Clock, reader: Reader) -> Self {
+        Self { expiry, clock, products: Arc::new(ProductCache::new(reader)) }
+    }
+
     fn place_all(
         &self,
-        baskets: Vec<Basket>,
-        mut stock: Stock,
+        baskets: &[&Basket],
+        stock: &mut Stock,
     ) -> (Vec<Result<Order, Status>>, Writes) {
-        let mut events = Events::default();
-        let mut results = Vec::with_capacity(baskets.len());
-        for Basket { request, traceparent } in baskets {
-            let result = self.place(request, &mut stock);
-            if let Ok(order) = &result {
-                events.order(OrderEvent::Created, order, traceparent);
-            }
-            results.push(result);
-        }
+        let (now, mut events) = (time::from_system(self.clock.now()), Events::default());
+        let results = Vec::from_iter(baskets.iter().map(|Basket { request, traceparent }| {
+            let order = self.place(request.clone(), stock, now)?;
+            events.order(OrderEvent::Created, &order, traceparent.clone());
+            Ok(order)
+        }));
 
         let mut writes = Writes::default();
-        stock.save(&mut writes);
         insert(&mut writes, results.iter().flatten().collect());
         events.save(&mut writes);
+        stock.save(&mut writes);
         (results, writes)
     }
 
     /// Prices an order and reserves its stock, or refuses it and leaves the stock alone.
-    fn place(&self, request: CreateOrderRequest, stock: &mut Stock) -> Result<Order, Status> {
+    fn place(
+        &self,
+        request: CreateOrderRequest,
+        stock: &mut Stock,
+        now: Time,
+    ) -> Result<Order, Status> {
         let CreateOrderRequest { customer_id, mut lines, email, metadata, expected_total } =
             request;
         // Two lines may name one product, and must fit its stock together.
@@ -142,7 +141,7 @@ impl CreateOrder {
             stock.add(&line.sku, -i64::from(line.quantity), line.quantity.into());
         }
 
-        let id = Uuid::now_v7();
+        let id = time::new_id(now);
         let now = time::of_id(id);
         Ok(Order {
             id: id.to_string(),
@@ -159,6 +158,10 @@ impl CreateOrder {
             ..Order::default()
         })
     }
+}
+
+fn skus<'a>(baskets: &[&'a Basket]) -> Vec<&'a str> {
+    baskets.iter().flat_map(|basket| &basket.request.lines).map(|line| &*line.sku).collect()
 }
 
 fn total(lines: &[OrderLine]) -> Result<Money, Status> {
@@ -204,14 +207,17 @@ fn insert(writes: &mut Writes, orders: Vec<&Order>) {
     let time = |time: Option<_>| -> Option<Time> { time.and_then(time::decode) };
     writes
         .add(INSERT)
-        .bind(column(&orders, |order| order.id.parse::<Uuid>().ok()))
-        .bind(column(&orders, |order| &order.customer_id))
-        .bind(column(&orders, |order| &order.email))
-        .bind(column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))))
-        .bind(column(&orders, |order| row::lines(order)))
-        .bind(column(&orders, |order| row::currency(&order.total)))
-        .bind(column(&orders, |order| row::minor_units(&order.total)))
-        .bind(column(&orders, |order| time(order.create_time)))
-        .bind(column(&orders, |order| time(order.expire_time)))
-        .bind(column(&orders, |order| order.encoded_len() as i32));
+        .bind("id", column(&orders, |order| order.id.parse::<Uuid>().ok()))
+        .bind("customer_id", column(&orders, |order| &order.customer_id))
+        .bind("email", column(&orders, |order| &order.email))
+        .bind(
+            "metadata",
+            column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))),
+        )
+        .bind("lines", column(&orders, |order| row::lines(order)))
+        .bind("currency", column(&orders, |order| row::currency(&order.total)))
+        .bind("total", column(&orders, |order| row::minor_units(&order.total)))
+        .bind("create_time", column(&orders, |order| time(order.create_time)))
+        .bind("expire_time", column(&orders, |order| time(order.expire_time)))
+        .bind("size", column(&orders, |order| order.encoded_len() as i32));
 }

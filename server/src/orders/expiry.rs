@@ -1,40 +1,115 @@
 //! Expires unpaid orders. One whose payment has begun is left to that payment to settle.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use onceward_api::v1::OrderState;
-use onceward_support::{IndexedQuery, Next};
-use sqlx::PgPool;
+use onceward_idempotency::Clock;
+use onceward_support::{IndexedQuery, Next, PollWindow, lock};
+use serde_json::json;
+use sqlx::{PgPool, PgTransaction};
 
 use super::{
     lifecycle::{LockedOrder, save_all},
     row::order_columns,
+    stock::Stock,
 };
-use crate::outbox::{Notifier, OrderEvent};
+use crate::{
+    outbox::{Notifier, OrderEvent},
+    rpc::time::Time,
+};
 
 const BATCH: usize = 100;
+/// Orders that are being placed may be waiting for the locks that this transaction holds.
+const BEGIN: &str = "BEGIN; SET LOCAL lock_timeout = '100ms'";
+/// Beyond this many, a product that is locked at one look is taken to be stuck.
+const MAX_PROBES: usize = 10;
 
+/// $4 has a pattern for each product whose orders are left for later.
 pub const LOCK_EXPIRED: IndexedQuery = IndexedQuery {
     name: "lock expired orders",
     sql: concat!(
         "SELECT ",
         order_columns!(),
-        " FROM onceward.orders WHERE state = 1 AND expire_time <= now()
+        " FROM onceward.orders
+          WHERE state = 1 AND expire_time BETWEEN $2::timestamptz - make_interval(secs => $3) AND $2
+              AND NOT lines @> ANY($4::jsonb[])
           ORDER BY expire_time LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED"
     ),
     index: "orders_to_expire",
-    samples: &["SELECT 100"],
+    samples: &["SELECT 100, now(), 60, '{}'"],
 };
 
-pub async fn pass(pool: &PgPool, notifier: &Notifier) -> sqlx::Result<Next> {
-    let mut transaction = pool.begin().await?;
-    let query = sqlx::query(LOCK_EXPIRED.sql).bind(BATCH as i64).try_map(LockedOrder::from_row);
-    let mut orders = query.fetch_all(&mut *transaction).await?;
-    if !orders.is_empty() {
-        orders.iter_mut().for_each(|order| order.set_state(OrderState::Expired));
-        save_all(&mut transaction, &mut orders, Some(OrderEvent::Expired)).await?;
-        transaction.commit().await?;
-        notifier.notify();
+pub struct Expiry {
+    pool: PgPool,
+    clock: Clock,
+    notifier: Notifier,
+    window: PollWindow,
+    /// The products that may be locked for long, so that their stock cannot be put back.
+    suspects: Mutex<BTreeSet<String>>,
+}
+
+impl Expiry {
+    pub fn new(pool: PgPool, clock: Clock, notifier: Notifier) -> Self {
+        Self { pool, clock, notifier, window: PollWindow::default(), suspects: Mutex::default() }
     }
-    Ok(if orders.len() == BATCH { Next::Now } else { Next::After(Duration::from_millis(500)) })
+
+    pub async fn pass(&self) -> sqlx::Result<Next> {
+        let stuck = self.stuck_products().await?;
+        let mut transaction = self.begin().await?;
+        let poll = self.window.begin();
+        let query = sqlx::query(LOCK_EXPIRED.sql)
+            .bind(BATCH as i64)
+            .bind(Time::from(self.clock.confirmed_time()))
+            .bind(poll.lookback())
+            .bind(Vec::from_iter(stuck.iter().map(|sku| json!([{ "sku": sku }]))));
+        let mut orders = query.try_map(LockedOrder::from_row).fetch_all(&mut *transaction).await?;
+        if !orders.is_empty() {
+            orders.iter_mut().for_each(|order| order.set_state(OrderState::Expired));
+            match save_all(&mut transaction, &mut orders, Some(OrderEvent::Expired)).await {
+                Err(error) if is_lock_timeout(&error) => {
+                    let lines = orders.iter().flat_map(|order| &order.lines);
+                    lock(&self.suspects).extend(lines.map(|line| line.sku.clone()));
+                    return Ok(Next::After(Duration::from_millis(100)));
+                }
+                saved => saved?,
+            }
+            transaction.commit().await?;
+            self.notifier.notify();
+        }
+        if orders.len() == BATCH {
+            return Ok(Next::Now);
+        }
+        if stuck.is_empty() {
+            poll.finish(None);
+        }
+        Ok(Next::After(Duration::from_millis(500)))
+    }
+
+    /// Narrows the suspects down to those that stay locked. A busy product is locked nearly all the
+    /// time too, but is had after a short wait.
+    async fn stuck_products(&self) -> sqlx::Result<BTreeSet<String>> {
+        let mut stuck = lock(&self.suspects).clone();
+        if stuck.is_empty() {
+            return Ok(stuck);
+        }
+        let skus = Vec::from_iter(stuck.iter().map(String::as_str));
+        let free = Stock::lock_free(&mut *self.pool.acquire().await?, &skus).await?;
+        stuck.retain(|sku| !free.has(sku));
+        for sku in Vec::from_iter(stuck.iter().take(MAX_PROBES).cloned()) {
+            match Stock::lock(&mut *self.begin().await?, &[&sku]).await {
+                Err(error) if is_lock_timeout(&error) => {}
+                locked => _ = locked.map(|_| stuck.remove(&sku))?,
+            }
+        }
+        lock(&self.suspects).clone_from(&stuck);
+        Ok(stuck)
+    }
+
+    async fn begin(&self) -> sqlx::Result<PgTransaction<'static>> {
+        self.pool.begin_with(BEGIN).await
+    }
+}
+
+fn is_lock_timeout(error: &sqlx::Error) -> bool {
+    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "55P03")
 }

@@ -6,7 +6,7 @@
 use std::ops::{Deref, DerefMut};
 
 use onceward_api::v1::{Order, OrderState};
-use onceward_idempotency::database_error;
+use onceward_idempotency::{Writes, database_error};
 use onceward_support::{IndexedQuery, trace};
 use sqlx::{PgConnection, postgres::PgRow};
 use tonic::Status;
@@ -18,7 +18,7 @@ use super::{
     stock::Stock,
 };
 use crate::{
-    database::{Writes, column},
+    database::column,
     outbox::{Events, OrderEvent},
     rpc::errors::{NOT_FOUND, WRONG_ORDER_STATE},
 };
@@ -34,15 +34,26 @@ pub const LOCK: IndexedQuery = IndexedQuery {
     samples: &["SELECT gen_random_uuid()"],
 };
 
+macro_rules! save {
+    () => {
+        "UPDATE onceward.orders AS o
+         SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
+         FROM (
+             SELECT unnest(id), unnest(state), unnest(version), unnest(payment_id), unnest(refunds)
+             FROM input
+         ) AS s (id, state, version, payment_id, refunds)
+         WHERE o.ctid = (SELECT ctid FROM onceward.orders WHERE id = s.id)"
+    };
+}
+
 pub const SAVE: IndexedQuery = IndexedQuery {
     name: "save orders",
-    sql: "UPDATE onceward.orders AS o
-          SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
-          FROM (
-              SELECT unnest($1::uuid[]), unnest($2::smallint[]), unnest($3::bigint[]),
-                  unnest($4::text[]), unnest($5::jsonb[])
-          ) AS s (id, state, version, payment_id, refunds)
-          WHERE o.ctid = (SELECT ctid FROM onceward.orders WHERE id = s.id)",
+    sql: concat!(
+        "WITH input (id, state, version, payment_id, refunds) AS (
+             SELECT $1::uuid[], $2::smallint[], $3::bigint[], $4::text[], $5::jsonb[]
+         ) ",
+        save!()
+    ),
     index: "orders_pkey",
     samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[6], ARRAY[2], ARRAY[''], ARRAY['[]']"],
 };
@@ -130,14 +141,14 @@ pub(super) async fn save_all(
     }
     let mut writes = Writes::default();
     writes
-        .add(SAVE.sql)
-        .bind(column(orders, |order| order.id.parse::<Uuid>().ok()))
-        .bind(column(orders, |order| order.state as i16))
-        .bind(column(orders, |order| order.version))
-        .bind(column(orders, |order| &order.payment_id))
-        .bind(column(orders, |order| row::refunds(order)));
-    end_reservations(connection, orders).await?.save(&mut writes);
+        .add(save!())
+        .bind("id", column(orders, |order| order.id.parse::<Uuid>().ok()))
+        .bind("state", column(orders, |order| order.state as i16))
+        .bind("version", column(orders, |order| order.version))
+        .bind("payment_id", column(orders, |order| &order.payment_id))
+        .bind("refunds", column(orders, |order| row::refunds(order)));
     events.save(&mut writes);
+    end_reservations(connection, orders).await?.save(&mut writes);
     writes.run(connection, SAVE.name).await
 }
 

@@ -4,6 +4,7 @@ mod create;
 pub mod expiry;
 pub mod lifecycle;
 pub(crate) mod listing;
+mod product_cache;
 pub(crate) mod products;
 mod row;
 mod stock;
@@ -15,7 +16,8 @@ pub use self::create::CreateOrder;
 pub const QUERIES: &[IndexedQuery] = &[
     products::GET,
     products::LIST,
-    stock::PEEK,
+    stock::READ,
+    stock::LOCK_FREE,
     stock::LOCK,
     stock::MOVE,
     listing::GET,

@@ -3,7 +3,7 @@
 use onceward_api::v1::{
     AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
 };
-use onceward_idempotency::database_error;
+use onceward_idempotency::{Writes, database_error};
 use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
@@ -14,7 +14,7 @@ use super::{
     stock::{self, Stock},
 };
 use crate::{
-    database::{Reader, Writes},
+    database::Reader,
     rpc::{
         currency,
         errors::AMOUNT_TOO_LARGE,
@@ -99,7 +99,7 @@ pub async fn adjust_stock(
     let mut writes = Writes::default();
     stock.save(&mut writes);
     writes.run(connection, "adjust stock").await.map_err(database_error)?;
-    stock.product(&sku).cloned()
+    stock.current().next().ok_or_else(|| stock::unknown(&sku))
 }
 
 pub async fn get(reader: &Reader, sku: &str) -> Result<Product, Status> {

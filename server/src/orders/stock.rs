@@ -1,8 +1,9 @@
 //! Reads products and moves their stock. Every change of stock goes through here.
 
-use std::collections::HashMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use onceward_api::v1::Product;
+use onceward_idempotency::Writes;
 use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
@@ -10,7 +11,7 @@ use tracing::Instrument;
 
 use super::row::{self, product_columns};
 use crate::{
-    database::Writes,
+    database::column,
     rpc::errors::{NOT_FOUND, OUT_OF_STOCK},
 };
 
@@ -30,31 +31,67 @@ macro_rules! select {
     };
 }
 
-pub const PEEK: IndexedQuery = select!("read products", "");
+pub const READ: IndexedQuery = select!("read products", "");
 /// Products are locked in the order of their SKUs, and after any order, so nothing deadlocks.
 pub const LOCK: IndexedQuery = select!("lock products", " FOR NO KEY UPDATE");
+pub const LOCK_FREE: IndexedQuery =
+    select!("lock the products that are free", " FOR NO KEY UPDATE SKIP LOCKED");
 
-/// Adds $2 and $3 to the products $1. A scan of the index meets them in the same order as [`LOCK`].
-/// They are sorted, so that `width_bucket` can bisect them.
+/// Adds to the stock of each product that has enough, and is otherwise as it was read. A scan of the
+/// index meets them in the same order as [`LOCK`]. They are sorted, so that `width_bucket` can bisect.
+macro_rules! move_stock {
+    () => {
+        "UPDATE onceward.products SET (available, reserved) = (
+             SELECT available + more_available[place], reserved + more_reserved[place]
+             FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
+         )
+         FROM input
+         WHERE sku = ANY(skus) AND (
+             SELECT available + more_available[place] >= 0
+                 AND (price, currency, name) = (prices[place], currencies[place], names[place])
+             FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
+         )"
+    };
+}
+
 pub const MOVE: IndexedQuery = IndexedQuery {
     name: "move stock",
-    sql: "UPDATE onceward.products SET (available, reserved) = (
-              SELECT available + ($2::bigint[])[place], reserved + ($3::bigint[])[place]
-              FROM (SELECT width_bucket(sku, $1::text[]) OFFSET 0) AS found (place)
-          )
-          WHERE sku = ANY($1)",
+    sql: concat!(
+        "WITH input (skus, more_available, more_reserved, prices, currencies, names) AS (
+             SELECT $1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::text[]
+         ) ",
+        move_stock!()
+    ),
     index: "products_pkey",
-    samples: &["SELECT ARRAY['sku'], ARRAY[1], ARRAY[1]"],
+    samples: &["SELECT ARRAY['sku'], ARRAY[1], ARRAY[1], ARRAY[1], ARRAY['USD'], ARRAY['name']"],
 };
 
-/// Products that this transaction has read, with the changes that it has made to them so far.
+/// Products as they were read or remembered, with the changes that have been made to them so far.
 #[derive(Default)]
-pub struct Stock(HashMap<String, Entry>);
+pub struct Stock(BTreeMap<String, Entry>);
 
 struct Entry {
-    product: Product,
-    /// What has been added to `available` and to `reserved`.
-    moved: [i64; 2],
+    product: Arc<Product>,
+    more_available: i64,
+    more_reserved: i64,
+}
+
+impl Entry {
+    fn current(&self) -> Product {
+        let mut product = Product::clone(&self.product);
+        product.available += self.more_available;
+        product.reserved += self.more_reserved;
+        product
+    }
+}
+
+impl FromIterator<Arc<Product>> for Stock {
+    fn from_iter<I: IntoIterator<Item = Arc<Product>>>(products: I) -> Self {
+        let entry = |product: Arc<Product>| {
+            (product.sku.clone(), Entry { product, more_available: 0, more_reserved: 0 })
+        };
+        Self(products.into_iter().map(entry).collect())
+    }
 }
 
 impl Stock {
@@ -62,9 +99,9 @@ impl Stock {
         Self::read(connection, LOCK, skus).await
     }
 
-    /// Locks nothing, so saving may fail with an error that [`is_gone`].
-    pub async fn peek(connection: &mut PgConnection, skus: &[&str]) -> sqlx::Result<Self> {
-        Self::read(connection, PEEK, skus).await
+    /// Leaves out the products that another transaction has locked.
+    pub async fn lock_free(connection: &mut PgConnection, skus: &[&str]) -> sqlx::Result<Self> {
+        Self::read(connection, LOCK_FREE, skus).await
     }
 
     async fn read(
@@ -74,17 +111,31 @@ impl Stock {
     ) -> sqlx::Result<Self> {
         let query = sqlx::query(select.sql).bind(skus).try_map(row::product);
         let products = query.fetch_all(connection).instrument(trace::database(select.name)).await?;
-        let entry = |product: Product| (product.sku.clone(), Entry { product, moved: [0, 0] });
-        Ok(Self(products.into_iter().map(entry).collect()))
+        Ok(products.into_iter().map(Arc::new).collect())
     }
 
+    pub fn has(&self, sku: &str) -> bool {
+        self.0.contains_key(sku)
+    }
+
+    /// The product as it was before any change.
     pub fn product(&self, sku: &str) -> Result<&Product, Status> {
-        self.0.get(sku).map(|entry| &entry.product).ok_or_else(|| unknown(sku))
+        Ok(&self.entry(sku)?.product)
+    }
+
+    /// The products with their changes.
+    pub fn current(&self) -> impl Iterator<Item = Product> {
+        self.0.values().map(Entry::current)
+    }
+
+    fn entry(&self, sku: &str) -> Result<&Entry, Status> {
+        self.0.get(sku).ok_or_else(|| unknown(sku))
     }
 
     /// Refuses unless `wanted` more can be taken from what is available.
     pub fn check(&self, sku: &str, wanted: u64) -> Result<(), Status> {
-        let available = self.product(sku)?.available;
+        let entry = self.entry(sku)?;
+        let available = entry.product.available + entry.more_available;
         if wanted <= available.unsigned_abs() {
             return Ok(());
         }
@@ -95,29 +146,30 @@ impl Stock {
 
     /// Adds to what is available and to what is reserved. Either amount may be negative.
     pub fn add(&mut self, sku: &str, available: i64, reserved: i64) {
-        if let Some(Entry { product, moved }) = self.0.get_mut(sku) {
-            product.available += available;
-            product.reserved += reserved;
-            *moved = [moved[0] + available, moved[1] + reserved];
+        if let Some(entry) = self.0.get_mut(sku) {
+            entry.more_available += available;
+            entry.more_reserved += reserved;
         }
     }
 
+    /// Others wait for these rows, so add this write last.
     pub fn save(&self, writes: &mut Writes) {
-        let mut changed: Vec<_> = self.0.iter().filter(|(_, e)| e.moved != [0, 0]).collect();
-        changed.sort_unstable_by_key(|&(sku, _)| sku);
-        let (skus, available, reserved): (Vec<_>, Vec<_>, Vec<_>) = changed
-            .into_iter()
-            .map(|(sku, Entry { moved, .. })| (sku, moved[0], moved[1]))
-            .collect();
-        if !skus.is_empty() {
-            writes.add(MOVE.sql).bind(skus).bind(available).bind(reserved);
+        let moved = Vec::from_iter(
+            self.0.values().filter(|e| (e.more_available, e.more_reserved) != (0, 0)),
+        );
+        if moved.is_empty() {
+            return;
         }
+        writes
+            .add(move_stock!())
+            .bind("skus", column(&moved, |entry| &entry.product.sku))
+            .bind("more_available", column(&moved, |entry| entry.more_available))
+            .bind("more_reserved", column(&moved, |entry| entry.more_reserved))
+            .bind("prices", column(&moved, |entry| row::minor_units(&entry.product.price)))
+            .bind("currencies", column(&moved, |entry| row::currency(&entry.product.price)))
+            .bind("names", column(&moved, |entry| &entry.product.name))
+            .expect_rows(moved.len());
     }
-}
-
-/// Whether another transaction took stock that this one had counted on.
-pub fn is_gone(error: &sqlx::Error) -> bool {
-    error.as_database_error().and_then(|error| error.constraint()) == Some("never_oversold")
 }
 
 pub fn unknown(sku: &str) -> Status {

@@ -1,18 +1,17 @@
 //! The events, and queueing them in the transaction that causes them.
 
 use onceward_api::v1::{Order, Post};
+use onceward_idempotency::Writes;
 use prost::Message;
-use sqlx::PgConnection;
-use uuid::Uuid;
 
-use crate::database::{Writes, column};
+use crate::{database::column, rpc::time};
 
 const INSERT: &str = "
     INSERT INTO onceward.outbox (id, destination, type, resource, traceparent)
     SELECT id, name, type, resource, traceparent
     FROM onceward.destinations, (
-        SELECT unnest($1::uuid[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::text[]),
-            unnest($5::boolean[])
+        SELECT unnest(id), unnest(type), unnest(resource), unnest(traceparent), unnest(is_mailed)
+        FROM input
     ) AS event (id, type, resource, traceparent, is_mailed)
     WHERE active_until > '-infinity' AND (name <> 'email' OR is_mailed)";
 
@@ -79,24 +78,18 @@ impl Events {
         self.0.push(Event { kind, resource, is_mailed, traceparent });
     }
 
-    /// Queues the events in a round trip of their own.
-    pub async fn enqueue(self, transaction: &mut PgConnection) -> sqlx::Result<()> {
-        let mut writes = Writes::default();
-        self.save(&mut writes);
-        writes.run(transaction, "queue events").await
-    }
-
     /// Writes a message for each event and active destination. With none, it writes nothing.
     pub fn save(self, writes: &mut Writes) {
         if self.0.is_empty() {
             return;
         }
+        let now = chrono::Utc::now();
         writes
             .add(INSERT)
-            .bind(column(&self.0, |_| Uuid::now_v7()))
-            .bind(column(&self.0, |event| event.kind))
-            .bind(column(&self.0, |event| &event.resource))
-            .bind(column(&self.0, |event| &event.traceparent))
-            .bind(column(&self.0, |event| event.is_mailed));
+            .bind("id", column(&self.0, |_| time::new_id(now)))
+            .bind("type", column(&self.0, |event| event.kind))
+            .bind("resource", column(&self.0, |event| &event.resource))
+            .bind("traceparent", column(&self.0, |event| &event.traceparent))
+            .bind("is_mailed", column(&self.0, |event| event.is_mailed));
     }
 }

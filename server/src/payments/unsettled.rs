@@ -4,7 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use onceward_idempotency::Claim;
 
-use crate::rpc::errors::{PAYMENT_UNSETTLED, Problem};
+use crate::rpc::errors::{Error, PAYMENT_UNSETTLED};
 
 /// The decline code, or a refund's failure reason, after an operator's verdict.
 pub const BY_OPERATOR: &str = "resolved_by_operator";
@@ -13,7 +13,7 @@ pub const BY_OPERATOR: &str = "resolved_by_operator";
 const LONGEST_PUSHBACK: Duration = Duration::from_secs(5);
 
 /// `what` should carry the ids by which an operator finds it: `key list` shows this message.
-pub fn unsettled(claim: &Claim, what: impl Display, why: impl Display) -> Problem {
+pub fn unsettled(claim: &Claim, what: impl Display, why: impl Display) -> Error {
     let verdict = match claim.verdict() {
         Some(_) => "; an operator's verdict waits for the provider's confirmation, or for --force",
         None => "",

@@ -1,10 +1,10 @@
 //! The catalogue of errors. The idempotency layer has those that concern keys.
 
+use onceward_idempotency::Code;
 pub use onceward_idempotency::{
-    DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, Problem, Reason, UNKNOWN_METHOD,
-    database_error,
+    Error, Reason, database_error,
+    reasons::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, UNKNOWN_METHOD},
 };
-use tonic::Code;
 
 pub const UNAUTHENTICATED: Reason = Reason(Code::Unauthenticated, "UNAUTHENTICATED");
 pub const PERMISSION_DENIED: Reason = Reason(Code::PermissionDenied, "PERMISSION_DENIED");

@@ -1,6 +1,9 @@
 //! Times between protobuf and PostgreSQL, which keeps microseconds.
 
+use std::{sync::Mutex, time::SystemTime};
+
 use chrono::{DateTime, Datelike, SubsecRound, Utc};
+use onceward_support::lock;
 use prost_types::Timestamp;
 use tonic::Status;
 use uuid::Uuid;
@@ -21,6 +24,22 @@ pub fn decode(timestamp: Timestamp) -> Option<Time> {
 
 pub fn encode(time: Time) -> Timestamp {
     Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos() as i32 }
+}
+
+pub fn from_system(time: SystemTime) -> Time {
+    Time::from(time).trunc_subsecs(6)
+}
+
+/// A UUIDv7 of `time` that sorts after the last one. Unlike `Uuid::now_v7`, it follows a clock that
+/// is set back by more than a second, so a wrong time does not outlast the wrong clock.
+pub fn new_id(time: Time) -> Uuid {
+    static LAST: Mutex<i64> = Mutex::new(0);
+    let (wanted, mut last) = (time.timestamp_micros(), lock(&LAST));
+    *last = if (wanted..wanted + 1_000_000).contains(&last) { *last + 1 } else { wanted };
+    let (milliseconds, microseconds) = (*last as u64 / 1000, *last as u64 % 1000);
+    drop(last);
+    let (_, variant_and_random) = Uuid::new_v4().as_u64_pair();
+    Uuid::from_u64_pair(milliseconds << 16 | 0x7000 | microseconds, variant_and_random)
 }
 
 /// The millisecond in which a UUIDv7 was made.

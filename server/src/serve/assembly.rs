@@ -1,7 +1,7 @@
 //! Wires the features to the database, to the layer and to each other.
 
-use onceward_idempotency::IdempotencyLayer;
-use onceward_support::repeat;
+use onceward_idempotency::{Clock, IdempotencyLayer};
+use onceward_support::{PollWindow, repeat};
 use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +13,7 @@ use crate::{
     auth::Verifier,
     blog::{self, Blog},
     database::{Database, Monitor, Readers, statistics},
-    orders::{self, CreateOrder},
+    orders::expiry::Expiry,
     outbox::{Dispatcher, Notifier},
     payments::Payments,
     shop::Shop,
@@ -39,9 +39,10 @@ pub async fn start(
 
     let is_local = database.local.is_some();
     let payments = Payments::start(settings.payments, is_local, pool.clone()).await?;
-    let create_order = CreateOrder { expiry: settings.order_expiry };
+    let (layer, create_order) =
+        routes::idempotency(pool.clone(), &readers.primary, settings.order_expiry);
     let (notifier, after_commit) = (dispatcher.notifier(), dispatcher.notifier());
-    let layer = routes::idempotency(pool.clone(), create_order)
+    let layer = layer
         .retention(settings.key_retention)
         .lease(settings.lease)
         .realm(payments.realm())
@@ -52,6 +53,7 @@ pub async fn start(
     dispatcher.start(&pool, tasks, stop).await?;
 
     let health = Health::serving().await;
+    let blog = Blog { clock: layer.engine().clock(), reader: readers.primary.clone() };
     let shop = Shop { reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
@@ -59,22 +61,25 @@ pub async fn start(
         blog: blog::Reads::new(readers.clone(), verifier.clone(), draining.clone()),
         verifier,
         admission: Admission::new(settings.max_in_flight as usize),
-        services: routes::services(Blog, shop, &layer, &health)?,
+        services: routes::services(blog, shop, &layer, &health)?,
     };
 
     tasks.spawn(health.follow(monitor.subscribe(), draining.clone()));
     tasks.spawn(monitor.run(stop.clone()));
     tasks.spawn(readers.watch(control.clone(), stop.clone()));
     tasks.spawn(telemetry.watch_backlogs(control, stop.clone()));
-    tasks.spawn(scheduled_jobs(pool, notifier, stop.clone()));
+    tasks.spawn(scheduled_jobs(pool, layer.engine().clock(), notifier, stop.clone()));
     Ok((pipeline, layer))
 }
 
 /// The work that the passing of time causes.
-async fn scheduled_jobs(pool: PgPool, notifier: Notifier, stop: CancellationToken) {
+async fn scheduled_jobs(pool: PgPool, clock: Clock, notifier: Notifier, stop: CancellationToken) {
+    let (expiry, window) =
+        (Expiry::new(pool.clone(), clock.clone(), notifier.clone()), PollWindow::default());
+    let announce = || blog::announce::pass(&pool, &clock, &window, &notifier);
     tokio::join!(
-        repeat("order expiry", stop.clone(), || orders::expiry::pass(&pool, &notifier)),
+        repeat("order expiry", stop.clone(), || expiry.pass()),
         repeat("refreshing statistics", stop.clone(), || statistics::pass(&pool)),
-        repeat("announcing posts", stop.clone(), || blog::announce::pass(&pool, &notifier)),
+        repeat("announcing posts", stop.clone(), announce),
     );
 }

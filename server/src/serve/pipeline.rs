@@ -2,10 +2,8 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use http::{Request, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
-use http_body_util::Full;
-use onceward_idempotency::{Idempotency, frame_message, read_message};
+use onceward_idempotency::{Idempotency, grpc::Frame};
 use tokio::time::timeout;
 use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;
@@ -99,19 +97,19 @@ impl Pipeline {
         let streams = method.descriptor.is_server_streaming();
         let mut ticket = self.admission.ticket(Holder::Client(caller.id));
         ticket.hold(if streams { Resource::Streams } else { Resource::Calls }, 1)?;
-        let message = self.receive(method, &caller, &head, body, &mut ticket).await?;
+        let frame = self.receive(method, &caller, &head, body, &mut ticket).await?;
         let in_flight = Arc::new(InFlight { ticket, call });
 
         if streams {
-            let frames = self.blog.stream_posts(caller, &message)?;
+            let frames = self.blog.stream_posts(caller, &frame.message())?;
             return Box::pin(in_flight.answer_stream(frames)).await;
         }
         if !method.writes {
-            return in_flight.answer_read(|| self.read(method, &caller, &head, &message)).await;
+            return in_flight.answer_read(|| self.read(method, &caller, &head, &frame)).await;
         }
         // This goes with the request, so work that outlives its caller still counts.
         head.extensions.insert(in_flight.clone());
-        let answer = self.route(caller, head, message).await?;
+        let answer = self.route(caller, head, frame).await?;
         if answer.has_reason(DATABASE_UNAVAILABLE) {
             self.database.note_failed_write();
         }
@@ -132,23 +130,23 @@ impl Pipeline {
         head: &Parts,
         body: Body,
         ticket: &mut Ticket,
-    ) -> Result<Bytes, Status> {
+    ) -> Result<Frame, Status> {
         let header_bytes = request_size::of_headers(&head.headers);
         let mut hold = |bytes| ticket.hold(Resource::RequestBytes, header_bytes + bytes);
-        let message = {
-            let mut upload = pin!(read_message(&head.headers, body, MAX_REQUEST_BYTES, &mut hold));
+        let frame = {
+            let mut upload = pin!(Frame::read(&head.headers, body, MAX_REQUEST_BYTES, &mut hold));
             match timeout(PROMPT_UPLOAD, &mut upload).await {
-                Ok(message) => message?,
+                Ok(frame) => frame?,
                 Err(_) => {
-                    let message =
+                    let frame =
                         timeout(UPLOAD_TIMEOUT, upload).await.map_err(|_| late_request())??;
                     // A request that arrives slowly must not carry a token past its revocation.
-                    self.verifier.recheck(caller).await.map(|()| message)?
+                    self.verifier.recheck(caller).await.map(|()| frame)?
                 }
             }
         };
-        hold(request_size::of_message(&message, || method.descriptor.input()))?;
-        Ok(message)
+        hold(request_size::of_message(&frame.message(), || method.descriptor.input()))?;
+        Ok(frame)
     }
 
     async fn read(
@@ -156,16 +154,16 @@ impl Pipeline {
         method: &Method,
         caller: &Arc<Caller>,
         head: &Parts,
-        message: &Bytes,
+        frame: &Frame,
     ) -> Result<Answer, Status> {
         match &*method.name {
             "onceward.v1.BlogService/GetPost" => {
-                self.blog.get_post(caller, message).await.map(Answer::ok)
+                self.blog.get_post(caller, &frame.message()).await.map(Answer::ok)
             }
             "onceward.v1.BlogService/ListPosts" => {
-                self.blog.list_posts(caller, message).await.map(Answer::ok)
+                self.blog.list_posts(caller, &frame.message()).await.map(Answer::ok)
             }
-            _ => self.route(caller.clone(), head.clone(), message.clone()).await,
+            _ => self.route(caller.clone(), head.clone(), frame.clone()).await,
         }
     }
 
@@ -188,12 +186,11 @@ impl Pipeline {
         &self,
         caller: Arc<Caller>,
         mut head: Parts,
-        message: Bytes,
+        frame: Frame,
     ) -> Result<Answer, Status> {
         head.extensions.insert(caller);
         head.headers.remove("grpc-encoding");
-        let body = Body::new(Full::new(frame_message(&message)));
-        drop(message);
+        let body = frame.into_body();
         let Ok(response) = self.services.clone().oneshot(Request::from_parts(head, body)).await;
         explain_decoding_errors(&response)?;
         Answer::collect(response).await

@@ -1,5 +1,7 @@
 //! The gRPC services, and the idempotency layer around them.
 
+use std::time::Duration;
+
 use onceward_api::{
     FILE_DESCRIPTOR_SET,
     v1::{
@@ -15,7 +17,8 @@ use tower::Layer;
 use super::health::Health;
 use crate::{
     auth::Caller,
-    blog::{Blog, CreatePost, RecordView},
+    blog::{Blog, CreatePost, RecordView, UpsertPost},
+    database::Reader,
     keys::Keys,
     orders::CreateOrder,
     shop::Shop,
@@ -24,13 +27,27 @@ use crate::{
 /// For health and reflection, which need no token.
 const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
 
-pub fn idempotency(pool: PgPool, create_order: CreateOrder) -> Builder {
+/// Short, so that a row that stays locked holds up only the writes that need it.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// The layer with its groups, and the handler that lone orders share with theirs.
+pub fn idempotency(
+    pool: PgPool,
+    reader: &Reader,
+    order_expiry: Duration,
+) -> (Builder, CreateOrder) {
     let owner = |request: &http::request::Parts| Ok(Caller::of(&request.extensions)?.key_owner());
-    IdempotencyLayer::builder(pool, FILE_DESCRIPTOR_SET, owner)
+    let builder = IdempotencyLayer::builder(pool, FILE_DESCRIPTOR_SET, owner);
+    let (clock, reader) = (builder.clock(), reader.clone());
+    let create_order = CreateOrder::new(order_expiry, clock.clone(), reader.clone());
+    let builder = builder
         .exempt(key_service_server::SERVICE_NAME)
-        .group("/onceward.v1.BlogService/CreatePost", CreatePost)
+        .lock_timeout(LOCK_TIMEOUT)
         .group("/onceward.v1.BlogService/RecordView", RecordView)
-        .group("/onceward.v1.OrderService/CreateOrder", create_order)
+        .group_prepared("/onceward.v1.BlogService/CreatePost", CreatePost(clock.clone()))
+        .group_prepared("/onceward.v1.BlogService/UpsertPost", UpsertPost { clock, reader })
+        .group_prepared("/onceward.v1.OrderService/CreateOrder", create_order.clone());
+    (builder, create_order)
 }
 
 pub fn services(

@@ -4,7 +4,6 @@ mod backlogs;
 mod calls;
 mod logs;
 mod otlp;
-mod pool_waits;
 mod prometheus;
 
 use std::{net::SocketAddr, time::Duration};

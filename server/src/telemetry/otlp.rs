@@ -17,8 +17,6 @@ use opentelemetry_sdk::{
 use tonic::transport::{Certificate, ClientTlsConfig};
 use uuid::Uuid;
 
-use super::pool_waits;
-
 pub fn tracer_provider(resource: &Resource) -> anyhow::Result<Option<SdkTracerProvider>> {
     if !is_wanted("TRACES") {
         return Ok(None);
@@ -43,8 +41,7 @@ pub fn meter_provider(
     registry: Option<&prometheus::Registry>,
 ) -> anyhow::Result<Option<SdkMeterProvider>> {
     let pushes = is_wanted("METRICS");
-    let mut provider =
-        SdkMeterProvider::builder().with_resource(resource.clone()).with_view(pool_waits::view);
+    let mut provider = SdkMeterProvider::builder().with_resource(resource.clone());
     if pushes {
         let exporter = match transport("METRICS")? {
             Transport::GrpcTls(tls) => {

@@ -25,14 +25,31 @@ async fn main() {
         show("ann withdraws 50", client.withdraw(request("ann", "third", withdrawal)).await);
     }
     println!("the bank paid out {}", demo.bank.paid_out());
+
+    for _ in 0..2 {
+        let response = demo.post("/transfers", "bob", "fourth", "ann", 10).await;
+        let replayed = mark(response.headers().contains_key("idempotent-replayed"));
+        println!(
+            "bob sends ann 10 over HTTP: balance {}{replayed}",
+            response.text().await.unwrap()
+        );
+    }
+    for _ in 0..2 {
+        let paid = wallet::pay_interest(&demo.engine, "2027-01-04").await.unwrap();
+        println!("the nightly job pays interest: {} wallets{}", paid.value, mark(paid.replayed));
+    }
+}
+
+fn mark(replayed: bool) -> &'static str {
+    if replayed { " (replayed)" } else { "" }
 }
 
 fn show(call: &str, answer: Result<Response<Balance>, Status>) {
     match answer {
-        Ok(response) if response.metadata().contains_key("idempotent-replayed") => {
-            println!("{call}: balance {} (replayed)", response.get_ref().cents);
+        Ok(response) => {
+            let replayed = mark(response.metadata().contains_key("idempotent-replayed"));
+            println!("{call}: balance {}{replayed}", response.get_ref().cents);
         }
-        Ok(response) => println!("{call}: balance {}", response.get_ref().cents),
         Err(status) => println!("{call}: {}", status.message()),
     }
 }

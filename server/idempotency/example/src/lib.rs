@@ -1,9 +1,16 @@
-//! A wallet whose writes take effect once: a plain one in `transfer.rs`, a grouped one in
-//! `deposit.rs` and a leased one in `withdraw.rs`.
+//! A wallet whose writes take effect once, through all three front ends of one engine: gRPC in
+//! `grpc.rs`, HTTP in `http.rs`, and a nightly job in `interest.rs`.
+//!
+//! The writes are a plain one in `transfer.rs`, a grouped one in `deposit.rs` and one with a
+//! checkpoint in `withdraw.rs`.
 
 mod bank;
 mod deposit;
+mod grpc;
+mod http;
+mod interest;
 mod transfer;
+mod users;
 mod wallets;
 mod withdraw;
 
@@ -14,70 +21,45 @@ pub mod api {
 
 use std::{error::Error, sync::Arc};
 
-use api::{wallet_server::WalletServer, *};
-pub use bank::Bank;
-use deposit::Deposit;
-use onceward_idempotency::{BatchHandler, IdempotencyLayer};
+use onceward_idempotency::{Engine, IdempotencyLayer};
 use sqlx::PgPool;
-use tonic::{
-    Request, Response, Status,
-    codegen::http::HeaderMap,
-    transport::{Server, server::TcpIncoming},
-};
+use tokio::net::TcpListener;
 
-const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("wallet");
+pub use self::{bank::Bank, interest::pay_interest, users::Users};
 
-/// Serves wallets until `stop`.
-pub async fn serve(
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// What the handlers of both servers use.
+struct State {
     pool: PgPool,
-    bank: Arc<Bank>,
-    incoming: TcpIncoming,
-    stop: impl Future<Output = ()>,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
-    sqlx::query(wallets::TABLE).execute(&pool).await?;
-
-    let layer = IdempotencyLayer::builder(pool.clone(), DESCRIPTORS, |head| user(&head.headers))
-        .group("/wallet.v1.Wallet/Deposit", Deposit)
-        .build()
-        .await?;
-    Server::builder()
-        .layer(layer.clone())
-        .add_service(WalletServer::new(Wallet { pool, bank }))
-        .serve_with_incoming_shutdown(incoming, stop)
-        .await?;
-    layer.shutdown().await;
-    Ok(())
-}
-
-/// This service stands behind a gateway that signs users in and names them in a header.
-fn user(headers: &HeaderMap) -> Result<String, Status> {
-    let name = headers.get("x-user").and_then(|name| name.to_str().ok());
-    name.map(str::to_owned).ok_or_else(|| Status::unauthenticated("x-user is missing"))
-}
-
-type Reply = Result<Response<Balance>, Status>;
-
-struct Wallet {
-    pool: PgPool,
+    users: Users,
     bank: Arc<Bank>,
 }
 
-#[tonic::async_trait]
-impl wallet_server::Wallet for Wallet {
-    async fn deposit(&self, request: Request<DepositRequest>) -> Reply {
-        Deposit.run_alone(request).await
+pub struct Service {
+    state: Arc<State>,
+    layer: IdempotencyLayer,
+}
+
+impl Service {
+    pub async fn new(pool: PgPool, users: Users, bank: Arc<Bank>) -> Result<Self, Failure> {
+        sqlx::query(wallets::TABLE).execute(&pool).await?;
+        let state = Arc::new(State { pool, users, bank });
+        Ok(Self { layer: grpc::layer(state.clone()).await?, state })
     }
 
-    async fn transfer(&self, request: Request<TransferRequest>) -> Reply {
-        transfer::transfer(request).await
+    pub fn engine(&self) -> &Engine {
+        self.layer.engine()
     }
 
-    async fn withdraw(&self, request: Request<WithdrawRequest>) -> Reply {
-        withdraw::withdraw(&self.bank, request).await
-    }
-
-    async fn get_balance(&self, request: Request<GetBalanceRequest>) -> Reply {
-        let owner = user(request.metadata().as_ref())?;
-        wallets::balance(&self.pool, &owner).await.map(Response::new)
+    /// Serves until either server fails.
+    pub async fn serve(self, grpc: TcpListener, http: TcpListener) -> Result<(), Failure> {
+        let router = http::router(self.engine(), self.state.clone());
+        let served = tokio::select! {
+            served = grpc::serve(self.layer.clone(), self.state, grpc) => served,
+            served = axum::serve(http, router) => served.map_err(Failure::from),
+        };
+        self.layer.shutdown().await;
+        served
     }
 }

@@ -1,18 +1,19 @@
-//! A leased write: no rollback can call back a payout, so the debit commits first.
+//! A write with a checkpoint: no rollback can call back a payout, so the debit commits first.
 
-use onceward_idempotency::Claim;
-use tonic::{Request, Response, Status};
+use onceward_idempotency::{Code, Error, engine::Claim};
 
 use crate::{
-    Reply,
-    api::{Balance, WithdrawRequest},
+    api::Balance,
     bank::{Bank, Payout},
     wallets,
 };
 
-pub async fn withdraw(bank: &Bank, mut request: Request<WithdrawRequest>) -> Reply {
-    let mut claim = Claim::take(&mut request)?;
-    let WithdrawRequest { bank_account, cents } = request.into_inner();
+pub async fn withdraw(
+    claim: &mut Claim,
+    bank: &Bank,
+    account: &str,
+    cents: u32,
+) -> Result<Balance, Error> {
     let (owner, cents) = (claim.caller().to_owned(), wallets::amount(cents)?);
 
     let left: Balance = match claim.progress()? {
@@ -25,14 +26,14 @@ pub async fn withdraw(bank: &Bank, mut request: Request<WithdrawRequest>) -> Rep
         }
     };
 
-    match bank.pay(&claim.derive_key("payout")?, &bank_account, cents).await {
-        Payout::Made => Ok(Response::new(left)),
+    match bank.pay(&claim.derive_key("payout")?, account, cents).await {
+        Payout::Made => Ok(left),
         // After a checkpoint a refusal undoes nothing, and this last write commits with it.
         Payout::Declined => {
             wallets::add(claim.transaction().await?, &owner, cents).await?;
-            Err(Status::failed_precondition("the bank declined the payout"))
+            Err(Error::new(Code::FailedPrecondition, "the bank declined the payout"))
         }
         // Not finished: a retry or the recovery worker asks again, under the same derived key.
-        Payout::Unknown => Err(Status::unavailable("the bank did not answer; retry")),
+        Payout::Unknown => Err(Error::new(Code::Unavailable, "the bank did not answer; retry")),
     }
 }

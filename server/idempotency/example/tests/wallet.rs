@@ -1,12 +1,16 @@
-//! The example's three writes, each sent more than once.
+//! The example's writes, each sent more than once.
 
 #[path = "../examples/demo/mod.rs"]
 mod demo;
 
-use demo::{Demo, request};
+use demo::{Demo, request, token};
+use onceward_client::Client;
 use tokio::task::JoinSet;
 use tonic::Code;
-use wallet::api::{DepositRequest, GetBalanceRequest, TransferRequest, WithdrawRequest};
+use wallet::api::{
+    DepositRequest, GetBalanceRequest, TransferRequest, WithdrawRequest,
+    wallet_client::WalletClient,
+};
 
 async fn deposit(demo: &mut Demo, user: &str, key: &str, cents: u32) {
     demo.client.deposit(request(user, key, DepositRequest { cents })).await.unwrap();
@@ -68,4 +72,57 @@ async fn a_withdrawal_pays_once_through_a_lost_answer_and_a_declined_one_is_keep
         assert_eq!(declined.code(), Code::FailedPrecondition);
     }
     assert_eq!((balance(&mut demo, "ann").await, demo.bank.paid_out()), (60, 40));
+}
+
+#[tokio::test]
+async fn every_front_end_changes_the_one_table_once() {
+    let mut demo = Demo::start().await;
+    deposit(&mut demo, "ann", "open", 200).await;
+    deposit(&mut demo, "bob", "open", 10).await;
+    demo.bank.lose_next_answer();
+    assert_eq!(demo.post("/withdrawals", "ann", "out", "ann's", 70).await.status(), 503);
+    for _ in 0..2 {
+        assert_eq!(demo.post("/withdrawals", "ann", "out", "ann's", 70).await.status(), 200);
+        assert_eq!(
+            demo.post("/transfers", "ann", "gift", "bob", 30).await.text().await.unwrap(),
+            "100"
+        );
+    }
+    let engine = demo.engine.clone();
+    let job = async |engine| wallet::pay_interest(&engine, "monday").await.unwrap().replayed;
+    assert_eq!(
+        [tokio::spawn(job(engine.clone())).await.unwrap(), job(engine).await],
+        [false, true]
+    );
+
+    assert_eq!((balance(&mut demo, "ann").await, balance(&mut demo, "bob").await), (110, 44));
+    assert_eq!(demo.bank.paid_out(), 70);
+}
+
+#[tokio::test]
+async fn no_write_or_replay_passes_without_a_token() {
+    let mut demo = Demo::start().await;
+    deposit(&mut demo, "ann", "open", 100).await;
+    let refused = demo.client.deposit(request("eve", "open", DepositRequest { cents: 100 })).await;
+    assert_eq!(refused.unwrap_err().code(), Code::Unauthenticated);
+    assert_eq!(demo.post("/transfers", "eve", "gift", "bob", 1).await.status(), 401);
+}
+
+#[tokio::test]
+async fn the_client_retries_for_generated_stubs_and_knows_a_recorded_refusal() {
+    let mut demo = Demo::start().await;
+    deposit(&mut demo, "ann", "open", 100).await;
+    let client = Client::new(&demo.grpc_url, token("ann")).unwrap();
+    let withdraw = |account: &str| {
+        let withdrawal = WithdrawRequest { bank_account: account.into(), cents: 40 };
+        client.write(withdrawal, |channel, request| async {
+            WalletClient::new(channel).withdraw(request).await
+        })
+    };
+
+    demo.bank.lose_next_answer();
+    assert_eq!(withdraw("open").await.unwrap().cents, 60);
+    let declined = withdraw("closed").await.unwrap_err();
+    assert_eq!((declined.code(), declined.outcome_unknown()), (Code::FailedPrecondition, false));
+    assert_eq!(demo.bank.paid_out(), 40);
 }

@@ -16,9 +16,9 @@ async fn finished_and_void_keys_expire_and_unfinished_ones_never_do() {
     })
     .await;
     assert_eq!(leased.write("unfinished", "").await.code(), Code::Unavailable);
-    leased.layer.settle("ann", "void", SystemTime::now()).await.unwrap();
 
     let replica = Replica::start(site.builder().retention(Duration::from_millis(100)), save).await;
+    replica.layer.settle("ann", "void", SystemTime::now() + LONG).await.unwrap();
     replica.write("finished", "first").await.assert_executed();
     site.until("SELECT count(*) <= 1 FROM onceward_idempotency.keys").await;
 
@@ -41,4 +41,21 @@ async fn a_backlog_goes_and_keys_within_the_retention_stay() {
     let layer = site.builder().build().await.unwrap();
     site.until("SELECT count(*) <= 1 FROM onceward_idempotency.keys").await;
     assert!(layer.look_up("ann", "0").await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_key_keeps_the_retention_under_which_it_was_recorded() {
+    let site = Site::new().await;
+    let long = Replica::start(site.builder(), save).await;
+    let first = long.write("long", "hello").await;
+    site.execute(include_str!("stored_v1.sql")).await;
+
+    let short = Replica::start(site.builder().retention(Duration::from_millis(100)), save).await;
+    short.write("short", "hello").await.assert_executed();
+    site.until("SELECT count(*) = 0 FROM onceward_idempotency.keys WHERE key = 'short'").await;
+    // What the first release runs under a retention of nothing.
+    site.execute("DELETE FROM onceward_idempotency.keys WHERE finish_time < now()").await;
+
+    assert_eq!(long.write("long", "hello").await, first.as_replay());
+    assert!(long.write("response", "hello").await.replayed);
 }

@@ -11,20 +11,20 @@ use crate::rig::{Answer, Batch, Replica, Site};
 
 const TRANSACTIONS: &str = "SELECT count(DISTINCT transaction) FROM notes WHERE text = 'member'";
 
-/// A replica whose two lanes are both held, so that the next few requests form one group.
-struct Jam {
+/// A replica whose two workers are both held, so that the next few requests form one group.
+struct Backlog {
     replica: Replica,
     batch: Batch,
     queued: usize,
 }
 
-impl Jam {
+impl Backlog {
     async fn new(builder: Builder) -> Self {
         let batch = Batch::default();
         let replica = Replica::grouping(builder, &batch).await;
-        for lane in 1..=2 {
-            replica.batch(&format!("lane {lane}"), "hold").spawn();
-            batch.gate.reached_by(lane).await;
+        for worker in 1..=2 {
+            replica.batch(&format!("worker {worker}"), "hold").spawn();
+            batch.gate.reached_by(worker).await;
         }
         Self { replica, batch, queued: 2 }
     }
@@ -53,79 +53,80 @@ impl Jam {
 #[tokio::test]
 async fn waiting_requests_share_one_transaction_in_arrival_order() {
     let site = Site::new().await;
-    let mut jam = Jam::new(site.builder()).await;
+    let mut backlog = Backlog::new(site.builder()).await;
     let mut calls = Vec::new();
     for n in 0..12 {
-        calls.push(jam.queue(&n.to_string(), "member").await);
+        calls.push(backlog.queue(&n.to_string(), "member").await);
     }
-    jam.batch.gate.open();
+    backlog.batch.gate.open();
 
     let answers = try_join_all(calls).await.unwrap();
     assert!(answers.is_sorted_by(|a, b| a.id() < b.id()));
     assert_eq!(site.count(TRANSACTIONS).await, 1);
     for (n, answer) in answers.iter().enumerate() {
-        assert_eq!(jam.replica.batch(&n.to_string(), "member").await, answer.as_replay());
+        assert_eq!(backlog.replica.batch(&n.to_string(), "member").await, answer.as_replay());
     }
 }
 
 #[tokio::test]
 async fn a_refused_member_is_recorded_with_its_group() {
     let site = Site::new().await;
-    let mut jam = Jam::new(site.builder()).await;
-    let refusal = jam.run_among_others(&site, "refuse").await;
+    let mut backlog = Backlog::new(site.builder()).await;
+    let refusal = backlog.run_among_others(&site, "refuse").await;
     assert_eq!(site.count(TRANSACTIONS).await, 1);
     assert!(refusal.is_final_refusal());
-    assert_eq!(jam.replica.batch("odd", "refuse").await, refusal.as_replay());
-    assert_eq!(jam.replica.write("alone", "refuse").await, refusal);
+    assert_eq!(backlog.replica.batch("odd", "refuse").await, refusal.as_replay());
+    assert_eq!(backlog.replica.write("alone", "refuse").await, refusal);
 }
 
 #[tokio::test]
-async fn a_member_with_another_error_keeps_its_key_usable() {
+async fn a_member_with_another_error_keeps_its_key_usable_and_none_of_its_writes() {
     let site = Site::new().await;
-    let mut jam = Jam::new(site.builder()).await;
-    assert_eq!(jam.run_among_others(&site, "unavailable").await.code(), Code::Unavailable);
+    let mut backlog = Backlog::new(site.builder()).await;
+    assert_eq!(backlog.run_among_others(&site, "unavailable").await.code(), Code::Unavailable);
+    assert!(!site.notes().await.contains(&"undone".to_owned()));
     assert_eq!(site.count(TRANSACTIONS).await, 1);
-    jam.replica.batch("odd", "mended").await.assert_executed();
+    backlog.replica.batch("odd", "mended").await.assert_executed();
 }
 
 #[tokio::test]
 async fn a_member_that_breaks_its_group_fails_alone() {
     for text in ["bad sql", "panic", "no result"] {
         let site = Site::new().await;
-        // With no patience, a member that met its own group's claim would be turned away.
-        let mut jam = Jam::new(site.builder().wait(Duration::ZERO)).await;
-        jam.run_among_others(&site, text).await.assert_error(Code::Internal, "INTERNAL");
-        jam.replica.batch("odd", "mended").await.assert_executed();
+        // With no time to wait, a member that met its own group's claim would be turned away.
+        let mut backlog = Backlog::new(site.builder().wait(Duration::ZERO)).await;
+        backlog.run_among_others(&site, text).await.assert_error(Code::Internal, "INTERNAL");
+        backlog.replica.batch("odd", "mended").await.assert_executed();
     }
 }
 
 #[tokio::test]
 async fn a_request_that_does_not_parse_joins_no_group() {
     let site = Site::new().await;
-    let jam = Jam::new(site.builder()).await;
-    assert_eq!(jam.replica.batch("k", "invalid").await.code(), Code::InvalidArgument);
-    assert_eq!(jam.replica.batch("k", "panic in parse").await.code(), Code::Internal);
-    jam.batch.gate.open();
-    jam.replica.batch("k", "mended").await.assert_executed();
+    let backlog = Backlog::new(site.builder()).await;
+    assert_eq!(backlog.replica.batch("k", "invalid").await.code(), Code::InvalidArgument);
+    assert_eq!(backlog.replica.batch("k", "panic in parse").await.code(), Code::Internal);
+    backlog.batch.gate.open();
+    backlog.replica.batch("k", "mended").await.assert_executed();
 }
 
 #[tokio::test]
-async fn twins_repeats_and_reused_keys_do_not_disturb_a_group() {
+async fn copies_repeats_and_reused_keys_do_not_disturb_a_group() {
     let site = Site::new().await;
     let earlier = Replica::grouping(site.builder(), &Batch::default()).await;
     let original = earlier.batch("repeat", "old").await;
     earlier.batch("odd", "old").await.assert_executed();
 
-    let mut jam = Jam::new(site.builder()).await;
-    let first = jam.queue("twins", "twin").await;
-    let twin = jam.replica.batch("twins", "twin").spawn();
-    let repeat = jam.queue("repeat", "old").await;
-    let reused = jam.run_among_others(&site, "new").await;
+    let mut backlog = Backlog::new(site.builder()).await;
+    let first = backlog.queue("copies", "copy").await;
+    let copy = backlog.replica.batch("copies", "copy").spawn();
+    let repeat = backlog.queue("repeat", "old").await;
+    let reused = backlog.run_among_others(&site, "new").await;
 
     reused.assert_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_REUSED");
     assert_eq!(repeat.await.unwrap(), original.as_replay());
-    assert_eq!(twin.await.unwrap(), first.await.unwrap().as_replay());
-    assert_eq!(site.count("SELECT count(*) FROM notes WHERE text = 'twin'").await, 1);
+    assert_eq!(copy.await.unwrap(), first.await.unwrap().as_replay());
+    assert_eq!(site.count("SELECT count(*) FROM notes WHERE text = 'copy'").await, 1);
     assert_eq!(site.count(TRANSACTIONS).await, 1);
 }
 
@@ -136,9 +137,9 @@ async fn a_member_whose_key_runs_on_another_replica_waits_without_its_group() {
     let first = other.batch("shared", "hold").spawn();
     elsewhere.gate.reached_by(1).await;
 
-    let mut jam = Jam::new(site.builder()).await;
-    let copy = jam.queue("shared", "hold").await;
-    jam.run_among_others(&site, "plain").await.assert_executed();
+    let mut backlog = Backlog::new(site.builder()).await;
+    let copy = backlog.queue("shared", "hold").await;
+    backlog.run_among_others(&site, "plain").await.assert_executed();
     elsewhere.gate.open();
     assert_eq!(copy.await.unwrap(), first.await.unwrap().as_replay());
 }
@@ -146,27 +147,27 @@ async fn a_member_whose_key_runs_on_another_replica_waits_without_its_group() {
 #[tokio::test]
 async fn a_member_whose_caller_has_gone_is_not_started() {
     let site = Site::new().await;
-    let mut jam = Jam::new(site.builder()).await;
-    jam.queue("gone", "unwanted").await.abort();
-    jam.run_among_others(&site, "plain").await.assert_executed();
-    jam.replica.batch("gone", "something else").await.assert_executed();
+    let mut backlog = Backlog::new(site.builder()).await;
+    backlog.queue("gone", "unwanted").await.abort();
+    backlog.run_among_others(&site, "plain").await.assert_executed();
+    backlog.replica.batch("gone", "something else").await.assert_executed();
 }
 
 #[tokio::test]
 async fn requests_wait_outside_a_full_queue() {
     let site = Site::new().await;
-    let mut jam = Jam::new(site.builder()).await;
+    let mut backlog = Backlog::new(site.builder()).await;
     let whole_group = "x".repeat(1 << 20);
     let mut calls = Vec::new();
     for n in 0..16 {
-        calls.push(jam.queue(&n.to_string(), &whole_group).await);
+        calls.push(backlog.queue(&n.to_string(), &whole_group).await);
     }
-    calls.push(jam.replica.batch("outside", "small").spawn());
+    calls.push(backlog.replica.batch("outside", "small").spawn());
     // Requests share a connection, so that one has arrived once this is answered.
-    jam.replica.write("later", "invalid").await;
-    assert_eq!(jam.batch.parsed(), jam.queued);
+    backlog.replica.write("later", "invalid").await;
+    assert_eq!(backlog.batch.parsed(), backlog.queued);
 
-    jam.batch.gate.open();
+    backlog.batch.gate.open();
     try_join_all(calls).await.unwrap().iter().for_each(Answer::assert_executed);
 }
 
@@ -178,6 +179,6 @@ async fn nobody_is_answered_for_a_group_whose_commit_fails() {
          INSERT INTO notes (text) VALUES ('taken')",
     )
     .await;
-    let mut jam = Jam::new(site.builder()).await;
-    jam.run_among_others(&site, "taken").await.assert_error(Code::Internal, "INTERNAL");
+    let mut backlog = Backlog::new(site.builder()).await;
+    backlog.run_among_others(&site, "taken").await.assert_error(Code::Internal, "INTERNAL");
 }

@@ -29,18 +29,17 @@ async fn a_retry_whose_first_attempt_never_arrived_runs() {
 #[tokio::test]
 async fn a_replay_keeps_headers_and_trailers() {
     let site = Site::new().await;
-    let replica =
-        Replica::start_with_trailer(site.builder(), Some(("cost", "7")), async |request| {
-            let mut response = save(request).await?;
-            let metadata = response.metadata_mut();
-            metadata.append("tag", "one".parse().unwrap());
-            metadata.append("tag", "two".parse().unwrap());
-            metadata.insert_bin("trace-bin", MetadataValue::from_bytes(&[0, 255]));
-            // As a handler does that passes on the metadata of another service's replay.
-            metadata.insert("idempotent-replayed", "true".parse().unwrap());
-            Ok(response)
-        })
-        .await;
+    let replica = Replica::start_with_trailer(site.builder(), ("cost", "7"), async |request| {
+        let mut response = save(request).await?;
+        let metadata = response.metadata_mut();
+        metadata.append("tag", "one".parse().unwrap());
+        metadata.append("tag", "two".parse().unwrap());
+        metadata.insert_bin("trace-bin", MetadataValue::from_bytes(&[0, 255]));
+        // As a handler does that passes on the metadata of another service's replay.
+        metadata.insert("idempotent-replayed", "true".parse().unwrap());
+        Ok(response)
+    })
+    .await;
 
     let first = replica.write("k", "hello").header("grpc-accept-encoding", "gzip").await;
     first.assert_executed();

@@ -132,3 +132,15 @@ async fn a_method_that_the_descriptors_lack_never_runs() {
         answer.assert_error(Code::Unimplemented, "UNKNOWN_METHOD");
     }
 }
+
+#[tokio::test]
+async fn a_request_that_is_not_grpc_gets_415() {
+    let site = Site::new().await;
+    let replica = Replica::start(site.builder(), save).await;
+    for (content_type, status) in
+        [("application/json", 415), ("application/grpc-web", 415), ("application/grpc+proto", 200)]
+    {
+        assert_eq!(replica.write("k", content_type).http_status(content_type).await, status);
+    }
+    assert_eq!(site.notes().await, ["application/grpc+proto"]);
+}

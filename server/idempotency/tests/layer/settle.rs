@@ -84,8 +84,10 @@ async fn a_key_that_may_have_expired_is_too_old_even_after_the_retention_is_rais
     assert_too_old(&replica).await;
 
     replica.write("k", "hello").await.assert_executed();
-    site.execute("UPDATE onceward_idempotency.keys SET finish_time = now() - interval '8 days'")
-        .await;
+    site.execute(
+        "UPDATE onceward_idempotency.keys SET finish_time = finish_time - interval '8 days'",
+    )
+    .await;
     // A replica's first pass of expiry is at once.
     site.builder().build().await.unwrap();
     site.until("SELECT count(*) = 0 FROM onceward_idempotency.keys").await;

@@ -57,7 +57,7 @@ async fn settings_that_cannot_work_stop_start_up() {
 }
 
 #[tokio::test]
-async fn twins_may_be_told_to_wait_for_ever() {
+async fn copies_may_be_told_to_wait_for_ever() {
     let site = Site::new().await;
     let replica = Replica::start(site.builder().wait(Duration::MAX), save).await;
     replica.write("k", "hello").await.assert_executed();

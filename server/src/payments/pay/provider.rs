@@ -18,7 +18,7 @@ use crate::{
         time::Deadline,
         unsettled::{BY_OPERATOR, unsettled},
     },
-    rpc::errors::{PAYMENT_ACTION_REQUIRED, Problem},
+    rpc::errors::PAYMENT_ACTION_REQUIRED,
 };
 
 // The decline codes that are ours rather than the provider's.
@@ -143,7 +143,7 @@ impl Attempt<'_> {
         self.suspend(unsettled(self.claim, what, why).with("payment_id", id))
     }
 
-    fn suspend(&mut self, problem: Problem) -> Result<Outcome, Status> {
+    fn suspend(&mut self, problem: impl Into<Status>) -> Result<Outcome, Status> {
         Err(self.claim.suspend(self.deadline.cap(self.claim.backoff()), problem))
     }
 }
@@ -162,7 +162,7 @@ fn declined(cause: impl Into<String>) -> Outcome {
 }
 
 /// The secret stays out of the message, which is stored and logged.
-fn challenge(intent: &Intent) -> Problem {
+fn challenge(intent: &Intent) -> onceward_idempotency::Error {
     let id = &intent.id;
     let problem = PAYMENT_ACTION_REQUIRED
         .because(format!(

@@ -16,7 +16,7 @@ use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
     rpc::{
-        errors::{Problem, REFUND_FAILED, REFUND_TOO_LARGE, REFUNDABLE_CHANGED, Reason},
+        errors::{Error, REFUND_FAILED, REFUND_TOO_LARGE, REFUNDABLE_CHANGED, Reason},
         field,
     },
 };
@@ -136,7 +136,7 @@ async fn refunded(claim: &mut Claim, mut order: LockedOrder) -> Result<Order, St
     order.save(claim.transaction().await?, Some(OrderEvent::Refunded)).await
 }
 
-fn failed(cause: &str) -> Problem {
+fn failed(cause: &str) -> Error {
     REFUND_FAILED
         .because(format!("the refund failed ({cause}) and no money moved"))
         .with("failure_reason", cause)

@@ -8,8 +8,8 @@ use std::{
 
 use futures_util::future::join_all;
 use http::HeaderMap;
-use onceward_client::{Client, Code, Status};
-use onceward_idempotency::Reason;
+use onceward_client::{Client, Status};
+use onceward_idempotency::{Code, Reason};
 use opentelemetry::{
     Context, SpanId, TraceFlags, TraceId,
     context::FutureExt,

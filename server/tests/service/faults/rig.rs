@@ -41,17 +41,28 @@ pub struct Node {
 pub struct Loss {
     pub name: &'static str,
     direction: Direction,
-    marker: &'static [u8],
+    markers: &'static [&'static [u8]],
 }
 
+/// A prepared group commits with no COMMIT. Its statement has its lock timeout as a parameter,
+/// and its answer is a row of four columns that starts with true and null.
+const PREPARED_WRITE: &[u8] = b"\0\0\0\x03200";
+const PREPARED_ANSWER: &[u8] = b"\0\x04\0\0\0\x01\x01\xff\xff\xff\xff";
+
 impl Loss {
-    pub const COMMIT: Self =
-        Self { name: "COMMITs lost", direction: Direction::ToServer, marker: b"COMMIT\0" };
-    pub const COMMIT_ANSWER: Self =
-        Self { name: "answers to COMMIT lost", direction: Direction::ToClient, ..Self::COMMIT };
+    pub const COMMIT: Self = Self {
+        name: "COMMITs lost",
+        direction: Direction::ToServer,
+        markers: &[b"COMMIT\0", PREPARED_WRITE],
+    };
+    pub const COMMIT_ANSWER: Self = Self {
+        name: "answers to COMMIT lost",
+        direction: Direction::ToClient,
+        markers: &[b"COMMIT\0", PREPARED_ANSWER],
+    };
     /// Every short gRPC message is framed with these bytes.
     pub const RESPONSE: Self =
-        Self { name: "responses lost", direction: Direction::ToClient, marker: b"\0\0\0" };
+        Self { name: "responses lost", direction: Direction::ToClient, markers: &[b"\0\0\0"] };
 }
 
 impl Rig {
@@ -102,7 +113,10 @@ impl Rig {
         proxy.filter(move |direction, chunk| {
             let is_lost = times > 0
                 && direction == loss.direction
-                && chunk.windows(loss.marker.len()).any(|part| part == loss.marker);
+                && loss
+                    .markers
+                    .iter()
+                    .any(|marker| chunk.windows(marker.len()).any(|part| part == *marker));
             if is_lost {
                 damage.count(loss.name);
                 times -= 1;

@@ -7,7 +7,6 @@ use onceward_api::v1::{
     blog_service_client::BlogServiceClient, key_service_client::KeyServiceClient,
     order_service_client::OrderServiceClient,
 };
-use onceward_idempotency::frame_message;
 use tonic::{
     Request, Status,
     body::Body,
@@ -129,4 +128,8 @@ impl<T: std::fmt::Debug> Refusal for Result<T, Status> {
     fn status(&self) -> &Status {
         self.as_ref().expect_err("the call must fail")
     }
+}
+
+pub fn frame_message(message: &[u8]) -> Bytes {
+    onceward_idempotency::grpc::Frame::new(message).into_bytes()
 }

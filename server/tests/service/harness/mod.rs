@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "the tests and each benchmark use a part of it")]
 
 mod api;
+mod clock;
 mod deployment;
 mod proxy;
 mod receiver;
@@ -12,7 +13,7 @@ mod server;
 use std::time::Duration;
 
 pub use self::{
-    api::{Api, Raw, Refusal, keyed},
+    api::{Api, Raw, Refusal, frame_message, keyed},
     deployment::{Deployment, Output, command, run},
     proxy::{Direction, Proxy},
     receiver::{Delivery, Receiver, Reception, WEBHOOK_SECRET},

@@ -120,7 +120,7 @@ async fn a_call_whose_deadline_passes_is_answered_deadline_exceeded() {
                 .header("authorization", format!("Bearer {}", deployment.token))
                 .header("idempotency-key", "hurried")
                 .header("grpc-timeout", format!("{}u", Duration::from_millis(100).as_micros()))
-                .body(http_body_util::Full::new(onceward_idempotency::frame_message(&message)));
+                .body(http_body_util::Full::new(frame_message(&message)));
         let answer = sender.send_request(request.unwrap()).await.unwrap();
         let status = tonic::Status::from_header_map(answer.headers()).unwrap();
         assert_eq!(

@@ -11,7 +11,6 @@ use http::Response;
 use http_body_util::{BodyExt, Full};
 use onceward::auth::Scope;
 use onceward_api::v1::*;
-use onceward_idempotency::frame_message;
 use prost::Message;
 use prost_types::{FieldMask, ListValue, Struct, Value, value::Kind};
 use tonic::{Status, body::Body, transport::Channel};

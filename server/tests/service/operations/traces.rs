@@ -26,10 +26,16 @@ async fn a_callers_trace_continues_through_claim_handler_and_sql_and_a_delivery_
     let (deployment, collector) = (Deployment::new().await, Collector::start(None));
     let receiver = Receiver::start().await;
     let server = collector.serve(&deployment, &receiver.flags()).await;
-    let upsert = UpsertPostRequest { post: Some(published("hello")), ..Default::default() };
-    server.api().blog().upsert_post(traced('1', upsert)).await.unwrap();
+    let post =
+        Some(Post { title: "Edited".into(), ..server.api().create(published("hello")).await });
+    server
+        .api()
+        .blog()
+        .update_post(traced('1', UpdatePostRequest { post, update_mask: None }))
+        .await
+        .unwrap();
 
-    let method = "onceward.v1.BlogService/UpsertPost";
+    let method = "onceward.v1.BlogService/UpdatePost";
     let call = collector.span(method, in_trace('1')).await;
     assert_eq!(hex::encode(&call.parent_span_id), CALLER_SPAN);
     assert_eq!(call.kind(), SpanKind::Server);
@@ -41,9 +47,9 @@ async fn a_callers_trace_continues_through_claim_handler_and_sql_and_a_delivery_
         collector.child(&call, step).await;
     }
     let handler = collector.child(&call, "handler").await;
-    let insert = collector.child(&handler, "insert posts").await;
-    assert_eq!(insert.kind(), SpanKind::Client);
-    assert_eq!(texts(&insert.attributes)["db.system.name"], "postgresql");
+    let update = collector.child(&handler, "update a post").await;
+    assert_eq!(update.kind(), SpanKind::Client);
+    assert_eq!(texts(&update.attributes)["db.system.name"], "postgresql");
     collector.span("delivery", links_to(&handler)).await;
 
     server.api().blog().list_posts(traced('2', ListPostsRequest::default())).await.unwrap();
@@ -65,8 +71,8 @@ async fn a_group_and_each_of_its_members_link_to_each_other() {
         let call = collector.span("onceward.v1.OrderService/CreateOrder", in_trace(digit)).await;
         let group = collector.span("group", links_to(&call)).await;
         assert!(links_to(&group)(&call));
-        collector.child(&group, "claim keys").await;
-        collector.child(&collector.child(&group, "handler").await, "place orders").await;
+        collector.child(&group, "handler").await;
+        collector.child(&group, "claim keys and write").await;
     }
 }
 

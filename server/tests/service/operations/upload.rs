@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use onceward_idempotency::frame_message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body, transport::Channel};
 use tower::ServiceExt;
@@ -18,7 +17,7 @@ pub async fn held_back(
     message: Vec<u8>,
     release: CancellationToken,
 ) -> Status {
-    let mut rest = frame_message(&message);
+    let mut rest = crate::harness::frame_message(&message);
     let prefix = rest.split_to(5);
     let parts = stream::iter([prefix]).chain(stream::once(async move {
         release.cancelled().await;

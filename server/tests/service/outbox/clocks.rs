@@ -2,38 +2,16 @@
 
 use super::*;
 
-/// A deployment whose `now()` can be set apart from the server's clock with [`shift_clock`].
-async fn with_adjustable_clock() -> Deployment {
-    let deployment = Deployment::new().await;
-    deployment
-        .execute(
-            "CREATE TABLE public.shift AS SELECT interval '0' AS amount;
-             CREATE FUNCTION public.now() RETURNS timestamptz STABLE
-                 RETURN pg_catalog.now() + (SELECT amount FROM public.shift);
-             ALTER TABLE onceward.outbox
-                 ALTER queue_time SET DEFAULT public.now(), ALTER due_time SET DEFAULT public.now();
-             DO $$ BEGIN
-                 EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog',
-                     current_database());
-             END $$",
-        )
-        .await;
-    deployment
-}
-
-async fn shift_clock(deployment: &Deployment, amount: &str) {
-    deployment.execute(&format!("UPDATE public.shift SET amount = '{amount}'")).await;
-}
-
 #[tokio::test]
 async fn an_event_from_while_the_database_was_ahead_is_queued_and_sent_once_it_is_right_again() {
-    let (deployment, receiver) = (with_adjustable_clock().await, Receiver::start().await);
+    let (deployment, receiver) =
+        (Deployment::with_adjustable_clock().await, Receiver::start().await);
     let mut sender = deployment.serve_with(&receiver.flags()).await;
     sender.stop().await;
 
-    shift_clock(&deployment, "4 days").await;
+    deployment.shift_clock("4 days").await;
     write(&deployment.serve().await, "a").await;
-    shift_clock(&deployment, "0").await;
+    deployment.shift_clock("0").await;
     sender.restart().await;
 
     receiver.until_accepted(1).await;
@@ -41,10 +19,11 @@ async fn an_event_from_while_the_database_was_ahead_is_queued_and_sent_once_it_i
 
 #[tokio::test]
 async fn a_destination_that_was_renewed_while_the_database_was_behind_stays() {
-    let (deployment, receiver) = (with_adjustable_clock().await, Receiver::start().await);
-    shift_clock(&deployment, "-4 days").await;
+    let (deployment, receiver) =
+        (Deployment::with_adjustable_clock().await, Receiver::start().await);
+    deployment.shift_clock("-4 days").await;
     deployment.serve_with(&receiver.flags()).await.stop().await;
-    shift_clock(&deployment, "0").await;
+    deployment.shift_clock("0").await;
 
     write(&deployment.serve().await, "a").await;
 
@@ -53,13 +32,13 @@ async fn a_destination_that_was_renewed_while_the_database_was_behind_stays() {
 
 #[tokio::test]
 async fn a_destination_is_retired_only_when_both_clocks_say_that_its_time_is_up() {
-    let deployment = with_adjustable_clock().await;
+    let deployment = Deployment::with_adjustable_clock().await;
     deployment.execute("INSERT INTO onceward.destinations VALUES ('webhook', now())").await;
 
     // The server's clock is ahead of the database's.
-    shift_clock(&deployment, "-4 days").await;
+    deployment.shift_clock("-4 days").await;
     write(&deployment.serve().await, "queued").await;
-    shift_clock(&deployment, "0").await;
+    deployment.shift_clock("0").await;
     let server = deployment.serve().await;
     write(&server, "not-queued").await;
 
@@ -69,21 +48,22 @@ async fn a_destination_is_retired_only_when_both_clocks_say_that_its_time_is_up(
 
 #[tokio::test]
 async fn a_step_of_the_clock_makes_no_dead_letter_and_delays_no_retry() {
-    let (deployment, receiver) = (with_adjustable_clock().await, Receiver::start().await);
+    let (deployment, receiver) =
+        (Deployment::with_adjustable_clock().await, Receiver::start().await);
     receiver.treat(|_| Reception::Reject(500, vec![]));
     // One has failed often and is young. The other has failed once and seems old.
     queue(&deployment, 1, "now()", 30).await;
-    shift_clock(&deployment, "-4 days").await;
+    deployment.shift_clock("-4 days").await;
     queue(&deployment, 1, "public.now()", 1).await;
 
-    shift_clock(&deployment, "0").await;
+    deployment.shift_clock("0").await;
     let _server = deployment.serve_with(&receiver.flags()).await;
     until_count(&deployment, "onceward.outbox WHERE failures NOT IN (1, 30)", 2).await;
-    shift_clock(&deployment, "4 days").await;
+    deployment.shift_clock("4 days").await;
     let ahead = "onceward.outbox WHERE due_time > now() + '3 days'";
     until_count(&deployment, &format!("{ahead} AND failures = 32"), 1).await;
 
     receiver.treat(|_| Reception::Accept);
-    shift_clock(&deployment, "0").await;
+    deployment.shift_clock("0").await;
     until_drained(&deployment).await;
 }

@@ -79,7 +79,9 @@ async fn a_transaction_that_commits_after_later_ones_is_still_delivered() {
     let mut events = onceward::outbox::Events::default();
     events.post(onceward::outbox::PostEvent::Created, &mut published("slow"), None);
     let mut slow = deployment.pool.begin().await.unwrap();
-    events.enqueue(&mut slow).await.unwrap();
+    let mut writes = onceward_idempotency::Writes::default();
+    events.save(&mut writes);
+    writes.run(&mut slow, "queue events").await.unwrap();
 
     write(&server, "fast").await;
     receiver.until_accepted(1).await;

@@ -58,6 +58,18 @@ async fn each_change_of_a_post_sends_its_events_and_nothing_else_does() {
 }
 
 #[tokio::test]
+async fn a_post_that_is_dated_with_its_callers_now_is_announced() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::start().await);
+    let server = deployment.serve_with(&receiver.flags()).await;
+    let publish_time = Some((SystemTime::now() - Duration::from_secs(2)).into());
+    server.api().create(Post { publish_time, ..published("a") }).await;
+    assert_eq!(
+        story(&deployment, &receiver, "slug").await,
+        ["post.created a 1", "post.published a 1"]
+    );
+}
+
+#[tokio::test]
 async fn a_scheduled_post_is_announced_once_when_it_becomes_visible() {
     let (deployment, receiver) = (Deployment::new().await, Receiver::start().await);
     let first = deployment.serve_with(&receiver.flags()).await;

@@ -49,6 +49,12 @@ impl Call {
         self.header("grpc-previous-rpc-attempts", "1")
     }
 
+    pub async fn http_status(mut self, content_type: &'static str) -> u16 {
+        self.request.headers_mut().insert("content-type", HeaderValue::from_static(content_type));
+        let request = self.request.map(|body| Body::new(Full::new(body)));
+        self.channel.oneshot(request).await.unwrap().status().as_u16()
+    }
+
     pub fn spawn(self) -> JoinHandle<Answer> {
         tokio::spawn(self.into_future())
     }

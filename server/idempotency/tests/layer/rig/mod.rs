@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use client::{Answer, Call, frame};
 pub use gate::Gate;
+use onceward_idempotency::Engine;
 use onceward_postgres::testing::TestDatabase;
 pub use replica::{Replica, builder, descriptors};
 pub use service::{Batch, Note, Receipt, Reply, insert, save, save_then_wait};
@@ -43,6 +44,10 @@ impl Site {
 
     pub fn connect(&self, connections: u32) -> PgPool {
         connect(&self.url, connections)
+    }
+
+    pub async fn engine(&self) -> Engine {
+        Engine::builder(self.connect(6)).wait(LONG).lease(LONG).build().await.unwrap()
     }
 
     pub async fn execute(&self, sql: &'static str) {

@@ -15,9 +15,16 @@ use tonic::{
     transport::{Channel, Server, server::TcpIncoming},
 };
 use tonic_prost::ProstCodec;
-use tower::service_fn;
+use tower::{
+    BoxError, Layer, Service, ServiceExt,
+    layer::util::Identity,
+    service_fn,
+    util::{BoxCloneSyncService, MapResponseLayer},
+};
 
 use super::{Batch, Call, LONG, Note, Reply, Site};
+
+type Handler = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>;
 
 static NOTES: LazyLock<Vec<u8>> = LazyLock::new(|| descriptors(include_str!("notes.proto")));
 
@@ -28,7 +35,7 @@ pub fn descriptors(source: &str) -> Vec<u8> {
     compiler.open_file("test.proto").unwrap().encode_file_descriptor_set()
 }
 
-/// A layer for `notes.proto` that believes the `caller` header, and whose twins never give up.
+/// A layer for `notes.proto` that believes the `caller` header, and whose copies never give up.
 pub fn builder(pool: PgPool) -> Builder {
     let caller = |head: &http::request::Parts| match head.headers.get("caller") {
         Some(name) if name == "nobody" => Err(Status::unauthenticated("who is this?")),
@@ -48,29 +55,56 @@ impl Replica {
         builder: Builder,
         handler: impl Fn(Request<Note>) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
-        Self::start_with_trailer(builder, None, handler).await
+        Self::start_inside(builder, Identity::new(), handler).await
     }
 
     /// A tonic handler cannot set trailers on success, but a layer inside ours can.
     pub async fn start_with_trailer<F: Future<Output = Reply> + Send + 'static>(
         builder: Builder,
-        trailer: Option<(&'static str, &'static str)>,
+        (name, value): (&'static str, &'static str),
         handler: impl Fn(Request<Note>) -> F + Clone + Send + Sync + 'static,
     ) -> Self {
         let add_trailer = move |mut frame: Frame<Bytes>| {
-            if let (Some(trailers), Some((name, value))) = (frame.trailers_mut(), trailer) {
+            if let Some(trailers) = frame.trailers_mut() {
                 trailers.insert(name, value.parse().unwrap());
             }
             frame
         };
-        let service = service_fn(move |request: http::Request<Body>| {
+        let inner = MapResponseLayer::new(move |response: http::Response<Body>| {
+            response.map(|body| body.map_frame(add_trailer))
+        });
+        Self::start_inside(builder, inner, handler).await
+    }
+
+    /// Puts `inner` between our layer and the handler.
+    pub async fn start_inside<F, L, B>(
+        builder: Builder,
+        inner: L,
+        handler: impl Fn(Request<Note>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Reply> + Send + 'static,
+        L: Layer<Handler, Service: Clone + Send + Sync + 'static>,
+        L::Service: Service<
+                http::Request<Body>,
+                Response = http::Response<B>,
+                Error = Infallible,
+                Future: Send,
+            >,
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let service = Handler::new(service_fn(move |request: http::Request<Body>| {
             let handler = service_fn(handler.clone());
             async move {
-                let mut grpc = Grpc::new(ProstCodec::default()).send_compressed(Gzip);
-                let response = grpc.unary(handler, request).await;
-                Ok::<_, Infallible>(response.map(|body| Body::new(body.map_frame(add_trailer))))
+                Ok(Grpc::new(ProstCodec::default())
+                    .send_compressed(Gzip)
+                    .unary(handler, request)
+                    .await)
             }
-        });
+        }));
+        let service = inner
+            .layer(service)
+            .map_response(|response: http::Response<B>| response.map(Body::new));
         let layer = builder.build().await.unwrap();
         let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}", incoming.local_addr().unwrap());
@@ -96,8 +130,12 @@ impl Replica {
 
     /// Groups the method `Batch`.
     pub async fn grouping(builder: Builder, batch: &Batch) -> Self {
+        Self::of_batch(builder.group("/test.Notes/Batch", batch.clone()), batch).await
+    }
+
+    /// Serves every method with the batch handler, one request at a time unless it is grouped.
+    pub async fn of_batch(builder: Builder, batch: &Batch) -> Self {
         let batch = batch.clone();
-        let builder = builder.group("/test.Notes/Batch", batch.clone());
         Self::start(builder, move |request| {
             let batch = batch.clone();
             async move { batch.run_alone(request).await }

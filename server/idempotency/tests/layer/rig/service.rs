@@ -1,7 +1,9 @@
 //! The messages of `notes.proto`, and the usual handlers for them.
 
 use futures_util::future::BoxFuture;
-use onceward_idempotency::{BatchHandler, BatchResult, Claim, database_error};
+use onceward_idempotency::{
+    BatchHandler, BatchResult, Claim, Prepared, PreparedHandler, Writes, database_error,
+};
 use prost::{Message, Name};
 use sqlx::PgConnection;
 use tokio::sync::watch;
@@ -74,6 +76,8 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub const FIRST_PREPARED_ID: i64 = 1_000_000;
+
     pub fn parsed(&self) -> usize {
         *self.parsed.borrow()
     }
@@ -104,7 +108,10 @@ impl BatchHandler for Batch {
         for text in texts {
             match &*text {
                 "refuse" => results.push(Err(Status::failed_precondition("refused"))),
-                "unavailable" => results.push(Err(Status::unavailable("not now"))),
+                "unavailable" => {
+                    add(connection, "undone").await?;
+                    results.push(Err(Status::unavailable("not now")));
+                }
                 "bad sql" => _ = sqlx::query("SELECT 1 / 0").execute(&mut *connection).await?,
                 "panic" => panic!("as the test asked"),
                 "no result" => {}
@@ -115,5 +122,30 @@ impl BatchHandler for Batch {
             }
         }
         Ok(results)
+    }
+}
+
+impl PreparedHandler for Batch {
+    async fn prepare(&self, texts: &[&String]) -> sqlx::Result<Prepared<Receipt>> {
+        let new_id = || fastrand::i64(Self::FIRST_PREPARED_ID..);
+        let ids = Vec::from_iter(texts.iter().map(|&text| (text != "refuse").then(new_id)));
+        let mut writes = Writes::default();
+        writes
+            .add("INSERT INTO notes (id, text) SELECT id, text FROM input, unnest(ids, texts) AS n (id, text) WHERE id IS NOT NULL")
+            .bind("ids", &ids)
+            .bind("texts", texts);
+        for text in texts {
+            match text.as_str() {
+                "wrong guess" => _ = writes.lock("SELECT FROM input WHERE false").expect_rows(1),
+                "bad sql in prepare" => _ = writes.lock("SELECT WHERE 1 / 0 = 1"),
+                "panic in prepare" => panic!("as the test asked"),
+                "ignore input" => _ = writes.add("INSERT INTO notes (text) VALUES ('always')"),
+                _ => {}
+            }
+        }
+        Ok(Prepared {
+            responses: ids.into_iter().map(|id| Some(Receipt { id: id? })).collect(),
+            writes,
+        })
     }
 }

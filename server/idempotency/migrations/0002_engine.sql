@@ -1,0 +1,166 @@
+-- A key keeps the retention under which it was recorded. Where `retention` is set, it has been
+-- added to `finish_time`, which is then the time at which the key expires. So one index serves
+-- keys of any retention, and a running 0.1.0, whose keys have none, deletes no others too early.
+ALTER TABLE onceward_idempotency.keys ADD COLUMN retention interval;
+
+-- Whether the operator's verdict is to be followed without confirmation.
+ALTER TABLE onceward_idempotency.leases ADD COLUMN forced boolean NOT NULL DEFAULT false;
+
+-- An erased answer has a code and no body. 0.1.0 would not know what to say of one, and reads
+-- every key through `find`.
+ALTER FUNCTION onceward_idempotency.find RENAME TO find_keys;
+
+CREATE FUNCTION onceward_idempotency.find(callers text[], names text[])
+RETURNS SETOF onceward_idempotency.finding
+LANGUAGE plpgsql
+AS $$
+DECLARE
+    finding onceward_idempotency.finding;
+BEGIN
+    FOR finding IN SELECT * FROM onceward_idempotency.find_keys(callers, names) LOOP
+        IF finding.code IS NOT NULL AND finding.body IS NULL THEN
+            RAISE 'the answer of this key has been erased: upgrade this server to read it';
+        END IF;
+        RETURN NEXT finding;
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION onceward_idempotency.refuse_commit() RETURNS void
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    RAISE 'a handler sent COMMIT in the transaction of its Claim, which only the engine may end'
+    USING ERRCODE = 'invalid_transaction_termination';
+END
+$$;
+
+-- Makes COMMIT fail until `record_outcomes` has run. PostgreSQL runs the query of a held cursor
+-- when its transaction commits, unless the cursor has been closed.
+CREATE FUNCTION onceward_idempotency.forbid_commit() RETURNS void
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    EXECUTE 'DECLARE onceward_claim CURSOR WITH HOLD FOR SELECT onceward_idempotency.refuse_commit()';
+END
+$$;
+
+-- Claims the keys, and returns a finding for each claim that lost. The advisory lock only keeps
+-- the insert from waiting on another transaction's claim; the primary key decides. The losers are
+-- read in a statement of their own, whose snapshot has what committed during the insert.
+CREATE FUNCTION onceward_idempotency.claim_keys(
+    callers text[], names text[], fingerprints bytea[], operation text,
+    expire_time timestamptz, kept_for interval
+) RETURNS SETOF onceward_idempotency.finding
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    won_callers text[];
+    won_names text[];
+BEGIN
+    WITH won AS (
+        INSERT INTO onceward_idempotency.keys
+            (caller, key, fingerprint, method, finish_time, retention)
+        SELECT caller, key, fingerprint, operation, expire_time, kept_for
+        FROM (SELECT unnest(callers), unnest(names), unnest(fingerprints))
+            AS claim (caller, key, fingerprint)
+        WHERE pg_try_advisory_xact_lock(hashtextextended(key, hashtextextended(caller, 0)))
+        ON CONFLICT DO NOTHING
+        RETURNING caller, key
+    )
+    SELECT array_agg(caller), array_agg(key) INTO won_callers, won_names FROM won;
+    IF won_names IS NOT NULL THEN
+        PERFORM onceward_idempotency.forbid_commit();
+    END IF;
+    IF cardinality(won_names) IS DISTINCT FROM cardinality(names) THEN
+        RETURN QUERY
+        SELECT * FROM onceward_idempotency.find_keys(callers, names)
+        WHERE (callers[ordinal], names[ordinal])
+            NOT IN (SELECT unnest(won_callers), unnest(won_names));
+    END IF;
+END
+$$;
+
+-- Records outcomes, and allows COMMIT again. A null code marks a key as held by a lease.
+CREATE FUNCTION onceward_idempotency.record_outcomes(
+    callers text[], names text[], codes smallint[], bodies bytea[], metadatas bytea[],
+    expire_time timestamptz, kept_for interval
+) RETURNS bigint
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    commit_guard refcursor := 'onceward_claim';
+    recorded bigint;
+BEGIN
+    CLOSE commit_guard;
+    UPDATE onceward_idempotency.keys AS k
+    SET code = o.code, body = o.body, metadata = o.metadata,
+        -- A claim has set it already, so that this update changes no indexed column.
+        finish_time = CASE WHEN o.code IS NOT NULL THEN coalesce(k.finish_time, expire_time) END,
+        retention = CASE WHEN o.code IS NOT NULL THEN kept_for END
+    FROM (SELECT unnest(callers), unnest(names), unnest(codes), unnest(bodies), unnest(metadatas))
+        AS o (caller, key, code, body, metadata)
+    WHERE k.ctid = (
+        SELECT c.ctid FROM onceward_idempotency.keys AS c
+        WHERE c.caller = o.caller AND c.key = o.key
+    ) AND k.code IS NULL;
+    GET DIAGNOSTICS recorded = ROW_COUNT;
+    RETURN recorded;
+END
+$$;
+
+-- Claims all of the keys together with their outcomes, or none of them. `taken` has the ordinals
+-- of those that stood in the way. If it is null although nothing was won, the outcomes were
+-- computed for a time, `prepare_time`, that is in the future or more than a second ago.
+CREATE FUNCTION onceward_idempotency.claim_with_outcomes(
+    callers text[], names text[], fingerprints bytea[], operation text,
+    bodies bytea[], metadatas bytea[], expire_time timestamptz, kept_for interval,
+    prepare_time timestamptz, lock_wait text,
+    OUT won boolean, OUT taken integer[], OUT clock timestamptz
+)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    locked boolean[];
+BEGIN
+    lock_wait := set_config('lock_timeout', lock_wait, true);
+    locked := ARRAY(
+        SELECT pg_try_advisory_xact_lock(
+            hashtextextended(unnest(names), hashtextextended(unnest(callers), 0))
+        )
+    );
+    -- A statement of its own, whose snapshot has every claim that committed before those locks.
+    SELECT array_agg(ordinal) INTO taken
+    FROM (SELECT unnest(callers), unnest(names), unnest(locked), generate_subscripts(names, 1))
+        AS w (caller, key, is_locked, ordinal)
+    WHERE NOT is_locked OR (
+        SELECT true FROM onceward_idempotency.keys AS k WHERE k.caller = w.caller AND k.key = w.key
+    );
+    clock := clock_timestamp();
+    won := taken IS NULL AND prepare_time BETWEEN clock - interval '1 second' AND clock;
+    IF won THEN
+        INSERT INTO onceward_idempotency.keys
+            (caller, key, fingerprint, body, metadata, code, method, finish_time, retention)
+        SELECT unnest(callers), unnest(names), unnest(fingerprints), unnest(bodies),
+            unnest(metadatas), 0, operation, expire_time, kept_for;
+    END IF;
+END
+$$;
+
+-- Aborts the statement unless one of its writes affected the rows that it should have: `expected`
+-- if the keys were won, and otherwise none.
+CREATE FUNCTION onceward_idempotency.expect_rows(affected bigint, expected bigint, won boolean)
+RETURNS boolean
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    IF affected <> (CASE WHEN won THEN expected ELSE 0 END) THEN
+        RAISE 'a guarded write affected % rows, which is not what it expected', affected
+        USING ERRCODE = 'serialization_failure';
+    END IF;
+    RETURN won;
+END
+$$;

@@ -1,0 +1,46 @@
+//! The engine behind every front end, and the front end for plain code: [`Engine::once`].
+//!
+//! To follow a write through the source, read `execute.rs`, which decides between running and
+//! replaying, and then `sequence.rs`, which claims, works, records and commits.
+
+mod blocked;
+mod builder;
+mod claim;
+mod core;
+mod detach;
+mod erase;
+mod execute;
+mod expiry;
+mod fingerprint;
+pub(crate) mod group;
+mod in_flight;
+mod member;
+mod metrics;
+mod once;
+pub(crate) mod prepared;
+mod replay;
+mod sequence;
+mod settings;
+mod settle;
+mod work;
+mod write;
+
+pub use self::{
+    builder::{Builder, SetupError},
+    claim::Claim,
+    core::Engine,
+    erase::Erasure,
+    once::{Operation, Reply},
+    settle::KeyState,
+};
+pub(crate) use self::{
+    claim::Slot,
+    core::Core,
+    detach::finish_if_dropped,
+    execute::{Handler, execute_or_replay, resumer},
+    fingerprint::Fingerprint,
+    metrics::MetricLabel,
+    replay::{Answer, erased},
+    write::{Ending, Operation as Definition, Write},
+};
+pub use crate::store::erasure::Recorded;

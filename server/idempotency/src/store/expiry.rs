@@ -1,0 +1,78 @@
+//! The statements that delete old keys, and remember how far that has gone.
+
+use std::time::{Duration, SystemTime};
+
+use onceward_support::{IndexedQuery, PollWindow};
+use sqlx::{PgConnection, PgPool};
+
+use super::{
+    time::{Timestamp, interval},
+    transaction::upkeep,
+};
+
+/// Deletes up to $2 keys that expired before $1. One that 0.1.0 recorded has no retention yet, so it
+/// is given $3 instead.
+pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
+    name: "delete expired keys",
+    sql: "WITH due AS (
+              SELECT ctid, retention FROM onceward_idempotency.keys
+              WHERE finish_time BETWEEN $1::timestamptz - make_interval(secs => $4) AND $1
+              ORDER BY finish_time LIMIT $2 FOR UPDATE SKIP LOCKED
+          ), extended AS (
+              UPDATE onceward_idempotency.keys SET finish_time = finish_time + $3::interval, retention = $3
+              WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NULL))
+          ), deleted AS (
+              DELETE FROM onceward_idempotency.keys
+              WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NOT NULL))
+              RETURNING finish_time - retention AS finish_time
+          ), noted AS (
+              INSERT INTO onceward_idempotency.expiry AS expiry (deleted_through)
+              SELECT max(finish_time) FROM deleted HAVING count(*) > 0
+              ON CONFLICT (only_row) DO UPDATE
+              SET deleted_through = greatest(expiry.deleted_through, excluded.deleted_through)
+          )
+          SELECT count(*) = $2 OR count(retention) < count(*) FROM due",
+    index: "keys_by_finish_time",
+    samples: &["SELECT now(), 1000, interval '7 days', 60"],
+};
+
+/// Deletes one batch, and says whether more may be due.
+pub(crate) async fn delete(
+    pool: &PgPool,
+    window: &PollWindow,
+    expired_before: SystemTime,
+    default_retention: Duration,
+) -> sqlx::Result<bool> {
+    const BATCH: i64 = 1000;
+    let mut transaction = upkeep(pool).await?;
+    let poll = window.begin();
+    let more: bool = sqlx::query_scalar(DELETE_EXPIRED.sql)
+        .bind(Timestamp(expired_before))
+        .bind(BATCH)
+        .bind(interval(default_retention))
+        .bind(poll.lookback())
+        .persistent(false)
+        .fetch_one(&mut *transaction)
+        .await?;
+    transaction.commit().await?;
+    if !more {
+        poll.finish(None);
+    }
+    Ok(more)
+}
+
+/// Whether a key that finished at `time` would be gone, or be due to go under `retention`.
+pub(crate) async fn may_have_expired(
+    connection: &mut PgConnection,
+    time: SystemTime,
+    retention: Duration,
+) -> sqlx::Result<bool> {
+    let sql = "SELECT $1 <= greatest(deleted_through, now() - $2) FROM onceward_idempotency.expiry";
+    let query = sqlx::query_scalar(sql).bind(Timestamp(time)).bind(interval(retention));
+    query.fetch_one(connection).await
+}
+
+pub(crate) async fn database_time(connection: &mut PgConnection) -> sqlx::Result<SystemTime> {
+    let query = sqlx::query_scalar::<_, Timestamp>("SELECT clock_timestamp()");
+    Ok(query.fetch_one(connection).await?.0)
+}

@@ -1,0 +1,185 @@
+//! The statements on `keys`. Each takes a set, so that one request and a group share them.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use onceward_support::{ConnectionCache, trace};
+use sqlx::{PgConnection, Row, postgres::PgRow};
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::time::{Timestamp, interval};
+use crate::key::Key;
+
+/// How a write ended. Only its front end knows what the bytes mean.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    /// Zero for success, and otherwise the code of a refusal.
+    pub code: i16,
+    pub body: Bytes,
+    pub metadata: Vec<u8>,
+}
+
+impl Outcome {
+    pub fn success(body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    pub(super) fn metadata_column(&self) -> Option<&[u8]> {
+        Some(&*self.metadata).filter(|metadata| !metadata.is_empty())
+    }
+}
+
+/// What is committed under a key.
+#[derive(Clone)]
+pub(crate) enum Stored {
+    Void,
+    Used { operation: String, fingerprint: Vec<u8>, stage: Stage },
+}
+
+#[derive(Clone)]
+pub(crate) enum Stage {
+    Running,
+    /// Unfinished, with nobody holding this lease.
+    Free(Uuid),
+    Finished(Outcome),
+    /// Finished with this code.
+    Erased(i16),
+    /// A handler committed the claim itself, with its writes so far and no outcome.
+    CommittedEarly,
+}
+
+/// The keys of one operation that a transaction is to claim. No key may appear twice.
+pub(crate) struct Claims<'a> {
+    /// `None` makes the keys void.
+    pub operation: Option<&'a str>,
+    pub keys: Vec<&'a Key>,
+    pub fingerprints: Vec<&'a [u8]>,
+}
+
+/// How long the keys that finish now are kept.
+#[derive(Clone, Copy)]
+pub(crate) struct Retention {
+    pub period: Duration,
+    pub until: SystemTime,
+}
+
+#[derive(Clone)]
+pub(crate) enum Claimed {
+    Won,
+    /// With what is committed under the key, if anything is. That may be acted on once this
+    /// transaction has committed too.
+    Lost(Option<Stored>),
+}
+
+/// Tries to claim each key. If any is won, the transaction cannot commit until [`record`] has run.
+pub(crate) async fn claim(
+    connection: &mut PgConnection,
+    claims: &Claims<'_>,
+    retention: Retention,
+) -> sqlx::Result<Vec<Claimed>> {
+    let (callers, names) = columns(&claims.keys);
+    let losers =
+        sqlx::query("SELECT * FROM onceward_idempotency.claim_keys($1, $2, $3, $4, $5, $6)")
+            .bind(callers)
+            .bind(names)
+            .bind(&claims.fingerprints)
+            .bind(claims.operation)
+            .bind(Timestamp(retention.until))
+            .bind(interval(retention.period))
+            .fetch_all(connection)
+            .instrument(trace::database("claim keys"))
+            .await?;
+    let mut claimed = vec![Claimed::Won; claims.keys.len()];
+    for row in losers {
+        claimed[position(&row)?] = Claimed::Lost(stored(&row)?);
+    }
+    Ok(claimed)
+}
+
+/// Reads what is committed under each key, with no transaction.
+pub(crate) async fn find(
+    connections: &ConnectionCache,
+    keys: &[&Key],
+) -> sqlx::Result<Vec<Option<Stored>>> {
+    let (callers, names) = columns(keys);
+    let mut connection = connections.acquire().await?;
+    // Reading to the end waits for the statement's commit, and so for a synchronous standby.
+    let rows = sqlx::query("SELECT * FROM onceward_idempotency.find_keys($1, $2)")
+        .bind(callers)
+        .bind(names)
+        .fetch_all(&mut *connection)
+        .instrument(trace::database("find keys"))
+        .await?;
+    connection.keep();
+    let mut found = vec![None; keys.len()];
+    for row in rows {
+        found[position(&row)?] = stored(&row)?;
+    }
+    Ok(found)
+}
+
+/// Records the outcome of each claimed key. `None` marks a key as unfinished, so that it stays.
+///
+/// This is the last statement before a commit. sqlx does not notice when PostgreSQL answers COMMIT
+/// with ROLLBACK, but this fails in such a transaction.
+pub(crate) async fn record(
+    connection: &mut PgConnection,
+    keys: &[&Key],
+    outcomes: &[Option<&Outcome>],
+    retention: Retention,
+) -> sqlx::Result<()> {
+    let (callers, names) = columns(keys);
+    let sql = "SELECT onceward_idempotency.record_outcomes($1, $2, $3, $4, $5, $6, $7)";
+    let recorded: i64 = sqlx::query_scalar(sql)
+        .bind(callers)
+        .bind(names)
+        .bind(Vec::from_iter(outcomes.iter().map(|outcome| outcome.map(|o| o.code))))
+        .bind(Vec::from_iter(outcomes.iter().map(|outcome| outcome.map(|o| &*o.body))))
+        .bind(Vec::from_iter(
+            outcomes.iter().map(|outcome| outcome.and_then(Outcome::metadata_column)),
+        ))
+        .bind(Timestamp(retention.until))
+        .bind(interval(retention.period))
+        .fetch_one(connection)
+        .instrument(trace::database("record outcomes"))
+        .await?;
+    if recorded as usize != keys.len() {
+        return Err(sqlx::Error::RowNotFound);
+    }
+    Ok(())
+}
+
+/// Whether [`record`] failed because the transaction that held the keys is no longer open.
+pub(crate) fn transaction_was_ended(error: &sqlx::Error) -> bool {
+    const NO_SUCH_CURSOR: &str = "34000";
+    error.as_database_error().and_then(|error| error.code()).is_some_and(|c| c == NO_SUCH_CURSOR)
+}
+
+pub(super) fn columns<'a>(keys: &[&'a Key]) -> (Vec<&'a str>, Vec<&'a str>) {
+    keys.iter().map(|key| (key.caller.as_str(), key.name.as_str())).unzip()
+}
+
+fn position(finding: &PgRow) -> sqlx::Result<usize> {
+    Ok(finding.try_get::<i64, _>("ordinal")? as usize - 1)
+}
+
+fn stored(finding: &PgRow) -> sqlx::Result<Option<Stored>> {
+    if !finding.try_get::<bool, _>("is_stored")? {
+        return Ok(None);
+    }
+    let Some(operation) = finding.try_get("method")? else {
+        return Ok(Some(Stored::Void));
+    };
+    let stage = match (finding.try_get("code")?, finding.try_get::<Option<Vec<u8>>, _>("body")?) {
+        (Some(code), Some(body)) => {
+            let metadata = finding.try_get::<Option<_>, _>("metadata")?.unwrap_or_default();
+            Stage::Finished(Outcome { code, body: body.into(), metadata })
+        }
+        (Some(code), None) => Stage::Erased(code),
+        // It looks like a claim of this transaction's, but is not among those that it has won.
+        _ if finding.try_get("is_ours")? => Stage::CommittedEarly,
+        _ => finding.try_get::<Option<_>, _>("free_lease")?.map_or(Stage::Running, Stage::Free),
+    };
+    Ok(Some(Stored::Used { operation, fingerprint: finding.try_get("fingerprint")?, stage }))
+}

@@ -1,0 +1,197 @@
+//! The statements on `leases`. Every time here is read from the database's clock.
+//!
+//! The table is tiny until an outside system fails, and a plan cached from those days would scan
+//! it. So a statement that searches it is either an SQL function that forbids scans, or is planned
+//! each time.
+
+use std::time::Duration;
+
+use onceward_support::{IndexedQuery, trace};
+use sqlx::{
+    PgConnection, PgPool, Postgres, Row,
+    postgres::{PgArguments, PgRow},
+    query::Query,
+};
+use uuid::Uuid;
+
+use super::{time::interval, transaction::upkeep};
+use crate::key::Key;
+
+/// Names one attempt at one claim. Once a takeover has moved the attempt on, it matches nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Fence {
+    pub id: Uuid,
+    pub attempt: i32,
+}
+
+pub(crate) struct Lease {
+    pub fence: Fence,
+    pub progress: Vec<u8>,
+    /// An operator's verdict.
+    pub happened: Option<bool>,
+    pub forced: bool,
+}
+
+impl Lease {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            fence: Fence { id: row.try_get("id")?, attempt: row.try_get("attempt")? },
+            progress: row.try_get("progress")?,
+            happened: row.try_get("happened")?,
+            forced: row.try_get("forced")?,
+        })
+    }
+}
+
+/// An unfinished request that recovery has taken over.
+pub(crate) struct Recovered {
+    pub key: Key,
+    pub operation: String,
+    pub request: Vec<u8>,
+    pub traceparent: Option<String>,
+    pub lease: Lease,
+}
+
+/// The leases that one replica works on.
+#[derive(Clone)]
+pub(crate) struct Leases {
+    pub pool: PgPool,
+    pub realm: String,
+    pub duration: Duration,
+}
+
+pub(super) const TAKE_DUE: IndexedQuery = IndexedQuery {
+    name: "take the leases that are due",
+    sql: "UPDATE onceward_idempotency.leases
+          SET attempt = attempt + 1, held = true, due_time = clock_timestamp() + $3::interval
+          WHERE ctid = ANY(ARRAY(
+              SELECT ctid FROM onceward_idempotency.leases
+              WHERE realm = $1 AND due_time BETWEEN now() - make_interval(secs => $5) AND now()
+                  AND method = ANY($4)
+              ORDER BY due_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
+          ))
+          RETURNING caller, key, method, request, traceparent, id, attempt, progress, happened, forced",
+    index: "leases_by_due_time",
+    samples: &["SELECT '', 64, interval '30 seconds', ARRAY['operation'], 60"],
+};
+
+impl Leases {
+    /// Stores a checkpoint and extends the lease, in a transaction that claimed or fenced the key.
+    pub async fn save(
+        &self,
+        transaction: &mut PgConnection,
+        key: &Key,
+        lease: &Lease,
+        operation: &str,
+        request: &[u8],
+    ) -> sqlx::Result<()> {
+        let sql = "INSERT INTO onceward_idempotency.leases
+                (caller, key, id, attempt, realm, method, request, progress, traceparent, due_time)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp() + $10)
+            ON CONFLICT (caller, key)
+            DO UPDATE SET progress = excluded.progress, due_time = excluded.due_time";
+        let query = fenced(sql, key, lease.fence).bind(&self.realm).bind(operation).bind(request);
+        let query =
+            query.bind(&lease.progress).bind(trace::current()).bind(interval(self.duration));
+        query.execute(transaction).await.map(drop)
+    }
+
+    /// Extends a lease. A locked one is skipped: nobody can take that over, and its locker may be
+    /// our own handler.
+    pub async fn renew(&self, key: &Key, fence: Fence) -> sqlx::Result<()> {
+        let sql = "UPDATE onceward_idempotency.leases SET due_time = clock_timestamp() + $5
+            WHERE (caller, key) = (
+                SELECT caller, key FROM onceward_idempotency.leases
+                WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4 AND held
+                FOR NO KEY UPDATE SKIP LOCKED
+            )";
+        self.commit(fenced(sql, key, fence).bind(interval(self.duration))).await.map(drop)
+    }
+
+    /// Gives up a lease and keeps the claim. A verdict that this attempt has not seen is due at once.
+    pub async fn release(
+        &self,
+        key: &Key,
+        lease: &Lease,
+        look_again: Duration,
+        cause: &str,
+    ) -> sqlx::Result<()> {
+        let sql = "UPDATE onceward_idempotency.leases
+            SET held = false, last_error = $6, due_time = clock_timestamp()
+                + CASE WHEN (happened, forced) IS DISTINCT FROM ($7, $8) THEN '0' ELSE $5 END
+            WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4";
+        let query = fenced(sql, key, lease.fence).bind(interval(look_again));
+        let query = query.bind(cause.replace('\0', "")).bind(lease.happened).bind(lease.forced);
+        self.commit(query).await.map(drop)
+    }
+
+    /// Takes over for a retry, if the lease was given up or has run out.
+    pub async fn take(&self, key: &Key, id: Uuid) -> sqlx::Result<Option<Lease>> {
+        let query = sqlx::query(
+            "UPDATE onceward_idempotency.leases
+             SET attempt = attempt + 1, held = true, due_time = clock_timestamp() + $5
+             WHERE (caller, key) = (
+                 SELECT caller, key FROM onceward_idempotency.leases
+                 WHERE caller = $1 AND key = $2 AND id = $3 AND realm = $4
+                     AND (NOT held OR due_time <= clock_timestamp())
+                 FOR NO KEY UPDATE SKIP LOCKED
+             )
+             RETURNING id, attempt, progress, happened, forced",
+        );
+        let query = query.bind(&key.caller).bind(&key.name).bind(id).bind(&self.realm);
+        let rows = self.commit(query.bind(interval(self.duration))).await?;
+        rows.first().map(Lease::from_row).transpose()
+    }
+
+    /// Takes over up to `limit` requests for recovery, those that have been due longest first.
+    pub async fn take_due(
+        &self,
+        operations: &[String],
+        limit: usize,
+        lookback: f64,
+    ) -> sqlx::Result<Vec<Recovered>> {
+        let recovered = |row: &PgRow| {
+            Ok(Recovered {
+                key: Key { caller: row.try_get("caller")?, name: row.try_get("key")? },
+                operation: row.try_get("method")?,
+                request: row.try_get("request")?,
+                traceparent: row.try_get("traceparent")?,
+                lease: Lease::from_row(row)?,
+            })
+        };
+        let query = sqlx::query(TAKE_DUE.sql).bind(&self.realm).bind(limit as i64);
+        let rows = self
+            .commit(query.bind(interval(self.duration)).bind(operations).bind(lookback))
+            .await?;
+        rows.iter().map(recovered).collect()
+    }
+
+    async fn commit(&self, query: Query<'_, Postgres, PgArguments>) -> sqlx::Result<Vec<PgRow>> {
+        let mut transaction = upkeep(&self.pool).await?;
+        let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
+        transaction.commit().await.and(Ok(rows))
+    }
+}
+
+/// Locks the lease until the transaction ends, and says whether it is still this attempt's. If so,
+/// the transaction cannot commit until its key has been recorded.
+pub(crate) async fn fence(
+    transaction: &mut PgConnection,
+    key: &Key,
+    fence: Fence,
+) -> sqlx::Result<bool> {
+    let sql = "SELECT onceward_idempotency.forbid_commit()
+        WHERE onceward_idempotency.fence($1, $2, $3, $4)";
+    Ok(fenced(sql, key, fence).fetch_optional(transaction).await?.is_some())
+}
+
+/// Ends a lease, in the fenced transaction that records its outcome.
+pub(crate) async fn remove(transaction: &mut PgConnection, key: &Key) -> sqlx::Result<()> {
+    let query = sqlx::query("SELECT onceward_idempotency.end_lease($1, $2)");
+    query.bind(&key.caller).bind(&key.name).execute(transaction).await.map(drop)
+}
+
+/// Binds $1 to $4.
+fn fenced<'a>(sql: &'static str, key: &'a Key, fence: Fence) -> Query<'a, Postgres, PgArguments> {
+    sqlx::query(sql).bind(&key.caller).bind(&key.name).bind(fence.id).bind(fence.attempt)
+}

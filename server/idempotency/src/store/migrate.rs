@@ -1,0 +1,49 @@
+//! The layer's own schema and its history.
+
+use sqlx::{Connection, PgConnection};
+
+/// In order, and never edited once released. Each runs in a transaction.
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_keys.sql"),
+    include_str!("../../migrations/0002_engine.sql"),
+];
+
+/// Creates or upgrades the schema `onceward_idempotency`.
+///
+/// Building an [`Engine`](crate::Engine) calls this. Call it yourself to migrate under another
+/// role. It only reads when nothing is pending, any number of replicas may call it at once, and it
+/// accepts a schema that is newer than this crate.
+pub async fn migrate(connection: &mut PgConnection) -> sqlx::Result<()> {
+    if applied(connection).await? >= MIGRATIONS.len() {
+        return Ok(());
+    }
+    let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    sqlx::raw_sql(
+        "SET LOCAL statement_timeout = 0; SET LOCAL client_min_messages = warning;
+         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0)",
+    )
+    .execute(&mut *transaction)
+    .await?;
+    let done = applied(&mut transaction).await?;
+    for (version, &sql) in (1..).zip(MIGRATIONS).skip(done) {
+        sqlx::raw_sql(sql).execute(&mut *transaction).await?;
+        sqlx::query("INSERT INTO onceward_idempotency.migrations (version) VALUES ($1)")
+            .bind::<i32>(version)
+            .execute(&mut *transaction)
+            .await?;
+    }
+    transaction.commit().await
+}
+
+async fn applied(connection: &mut PgConnection) -> sqlx::Result<usize> {
+    // Not `to_regclass`: the connection would cache its "no", and still believe it after waiting
+    // for the replica that creates the schema.
+    let exists = "SELECT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = 'onceward_idempotency' AND tablename = 'migrations'
+    )";
+    if !sqlx::query_scalar::<_, bool>(exists).fetch_one(&mut *connection).await? {
+        return Ok(0);
+    }
+    let count = "SELECT count(*) FROM onceward_idempotency.migrations";
+    Ok(sqlx::query_scalar::<_, i64>(count).fetch_one(connection).await? as usize)
+}

@@ -1,0 +1,124 @@
+//! The front end for plain code.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::join_all;
+use onceward_idempotency::{
+    Code, Engine, Error, Reason,
+    engine::{Claim, KeyState},
+    reasons::{INTERNAL, KEY_INVALID, KEY_REUSED, KEY_VOID},
+    unfinished,
+};
+
+use crate::rig::{Note, Site, save};
+
+const SOLD_OUT: Reason = Reason(Code::FailedPrecondition, "SOLD_OUT");
+
+async fn add(claim: &mut Claim, text: &str) -> Result<i64, Error> {
+    let insert = sqlx::query_scalar("INSERT INTO notes (text) VALUES ($1) RETURNING id");
+    Ok(insert.bind(text).fetch_one(claim.transaction().await?).await?)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn copies_on_two_engines_take_effect_once() {
+    let site = Site::new().await;
+    let engines = [site.engine().await, site.engine().await];
+    let copies = (0..200).map(|n| {
+        let (engine, text) = (engines[n % 2].clone(), String::from("hello"));
+        tokio::spawn(async move {
+            engine.once("queue", "k", "add", &text, async |claim| add(claim, &text).await).await
+        })
+    });
+    let replies =
+        Vec::from_iter(join_all(copies).await.into_iter().map(|reply| reply.unwrap().unwrap()));
+    assert!(replies.iter().all(|reply| reply.value == 1));
+    assert_eq!(replies.iter().filter(|reply| !reply.replayed).count(), 1);
+    assert_eq!(site.notes().await, ["hello"]);
+}
+
+#[tokio::test]
+async fn a_refusal_is_final_and_undone_and_another_error_leaves_the_key_usable() {
+    let site = Site::new().await;
+    let engine = site.engine().await;
+    let fail = async |key, error: Error| {
+        let work =
+            async |claim: &mut Claim| add(claim, "undone").await.and(Err::<i64, _>(error.clone()));
+        engine.once("queue", key, "add", "", work).await.unwrap_err()
+    };
+    let succeed =
+        async |key| engine.once("queue", key, "add", "", async |claim| add(claim, key).await).await;
+
+    let first = fail("refused", SOLD_OUT.because("none left").with("sku", "mug")).await;
+    for refusal in [first, succeed("refused").await.unwrap_err()] {
+        assert!(refusal.is(SOLD_OUT) && refusal.is_final());
+        assert_eq!((refusal.message(), refusal.metadata("sku")), ("none left", Some("mug")));
+    }
+    assert!(!fail("failed", Error::new(Code::Unavailable, "later")).await.is_final());
+    succeed("failed").await.unwrap();
+    assert_eq!(site.notes().await, ["failed"]);
+}
+
+#[tokio::test]
+async fn a_key_that_is_invalid_reused_or_void_runs_nothing() {
+    let site = Site::new().await;
+    let engine = site.engine().await;
+    let send = async |key, operation, request| {
+        engine.once("queue", key, operation, request, async |claim| add(claim, "hello").await).await
+    };
+    send("k", "add", "a").await.unwrap();
+    assert!(matches!(engine.settle("queue", "void", SystemTime::now()).await, Ok(KeyState::Void)));
+
+    assert!(send("", "add", "a").await.unwrap_err().is(KEY_INVALID));
+    assert!(send("k", "add", "b").await.unwrap_err().is(KEY_REUSED));
+    assert!(send("k", "other", "a").await.unwrap_err().is(KEY_REUSED));
+    assert!(send("void", "add", "a").await.unwrap_err().is(KEY_VOID));
+    assert_eq!(site.notes().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_nothing_could_resume_is_refused() {
+    let site = Site::new().await;
+    let work = async |claim: &mut Claim| {
+        add(claim, "undone").await?;
+        claim.checkpoint(&()).await
+    };
+    assert!(
+        site.engine().await.once("queue", "k", "add", "", work).await.unwrap_err().is(INTERNAL)
+    );
+    assert!(site.notes().await.is_empty());
+}
+
+#[tokio::test]
+async fn recovery_resumes_its_own_operations_and_takes_no_others() {
+    let site = Site::new().await;
+    let dying = site.engine().await;
+    dying.shutdown().await;
+    for name in ["theirs", "ours"] {
+        let operation = dying.operation(name, async |mut claim: Claim, _| {
+            claim.checkpoint(&()).await?;
+            Err::<i64, _>(claim.suspend(Duration::ZERO, Error::new(Code::Unavailable, "later")))
+        });
+        assert!(!operation.once("queue", name, name).await.unwrap_err().is_final());
+    }
+
+    let ours = site.engine().await.operation("ours", async |mut claim, request| {
+        add(&mut claim, &String::from_utf8_lossy(&request)).await
+    });
+    site.until("SELECT count(*) = 1 FROM onceward_idempotency.leases").await;
+    assert!(ours.once("queue", "ours", "ours").await.unwrap().replayed);
+    assert_eq!(site.notes().await, ["ours"]);
+    let [left] = &unfinished(&site.pool, 9).await.unwrap()[..] else { panic!("one lease") };
+    assert_eq!((&*left.method, left.attempts), ("theirs", 1));
+}
+
+#[tokio::test]
+async fn a_tonic_handler_can_be_tested_without_a_server() {
+    let site = Site::new().await;
+    let engine: Engine = site.engine().await;
+    for is_replay in [false, true] {
+        let note = Note { text: "hello".into(), tags: vec![] };
+        let response = engine.call_handler("ann", "k", note, save).await.unwrap();
+        assert_eq!(response.metadata().contains_key("idempotent-replayed"), is_replay);
+    }
+    assert_eq!(site.notes().await, ["hello"]);
+}

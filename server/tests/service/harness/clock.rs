@@ -1,0 +1,30 @@
+//! A database whose clock can be set apart from the server's.
+
+use super::Deployment;
+
+impl Deployment {
+    pub async fn with_adjustable_clock() -> Self {
+        let deployment = Self::new().await;
+        deployment
+            .execute(
+                "CREATE TABLE public.shift AS SELECT interval '0' AS amount;
+                 CREATE FUNCTION public.now() RETURNS timestamptz STABLE
+                     RETURN pg_catalog.now() + (SELECT amount FROM public.shift);
+                 CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz
+                     RETURN pg_catalog.clock_timestamp() + (SELECT amount FROM public.shift);
+                 ALTER TABLE onceward.outbox
+                     ALTER queue_time SET DEFAULT public.now(), ALTER due_time SET DEFAULT public.now();
+                 DO $$ BEGIN
+                     EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog',
+                         current_database());
+                 END $$",
+            )
+            .await;
+        deployment
+    }
+
+    /// `amount` is an interval, from the true time.
+    pub async fn shift_clock(&self, amount: &str) {
+        self.execute(&format!("UPDATE public.shift SET amount = '{amount}'")).await;
+    }
+}
