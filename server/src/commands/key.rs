@@ -27,8 +27,8 @@ enum Action {
     },
     /// Say what the provider's records show, for a request that recovery cannot settle
     ///
-    /// A running server then finishes the request. It asks the provider first, and goes by your
-    /// verdict only if the provider cannot tell.
+    /// A running server finishes the request once the provider confirms your verdict. Where the
+    /// provider has a final answer of its own, that answer wins.
     Resolve {
         /// The client's name
         client: String,
@@ -36,6 +36,10 @@ enum Action {
         key: String,
         /// Whether the money moved
         verdict: Finding,
+        /// Go by the verdict without the provider's confirmation. If it is wrong, a card can be
+        /// charged or refunded twice
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -69,7 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 ["CLIENT", "KEY", "METHOD", "AGE", "ATTEMPTS", "STATE", "PROVIDER", "LAST ERROR"];
             Ok(table::print_rows(header, rows)?)
         }
-        Action::Resolve { client, key, verdict } => {
+        Action::Resolve { client, key, verdict, force } => {
             // A revoked client and a later one may have the same name.
             let mut owners = onceward_idempotency::unfinished(&mut connection, u32::MAX).await?;
             owners.retain(|claim| {
@@ -93,10 +97,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 Finding::Happened => Verdict::Happened,
                 Finding::DidNotHappen => Verdict::DidNotHappen,
             };
-            let noted =
-                onceward_idempotency::resolve(&mut connection, owner, &key, verdict).await?;
+            let (noted, when) = if force {
+                (onceward_idempotency::force(&mut connection, owner, &key, verdict).await?, "")
+            } else {
+                let noted = onceward_idempotency::resolve(&mut connection, owner, &key, verdict);
+                (noted.await?, " once the provider confirms it")
+            };
             ensure!(noted, "the request has just finished by itself");
-            Ok(table::print("Noted. A running server will finish the request.")?)
+            Ok(table::print(format!("Noted. A running server will finish the request{when}."))?)
         }
     }
 }

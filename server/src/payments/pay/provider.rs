@@ -1,9 +1,9 @@
 //! Takes one payment through the provider, from wherever the last attempt left it.
 //!
 //! An intent is created unconfirmed, and is confirmed only once its id is checkpointed. So a payment
-//! has one intent that can charge, and every later attempt can read it, however old. The payment is
-//! given up only when that intent is seen cancelled: a worker that has lost its lease can still
-//! call the provider, and only the provider can make that call harmless.
+//! has one intent that can charge, and every later attempt can read it, however old. Short of a
+//! forced verdict, the payment is given up only when that intent is seen cancelled: a worker that has
+//! lost its lease can still call the provider, and only the provider can make that call harmless.
 
 use std::fmt::Display;
 
@@ -16,7 +16,7 @@ use crate::{
     payments::{
         stripe::{Error, Intent, IntentStatus, Stripe},
         time::Deadline,
-        unsettled::{BY_OPERATOR, unsettled},
+        unsettled::{BY_OPERATOR, forced_verdict, unsettled},
     },
     rpc::errors::PAYMENT_ACTION_REQUIRED,
 };
@@ -63,9 +63,16 @@ impl Attempt<'_> {
         let Some(intent_id) = self.progress.intent_id.clone() else {
             return self.create().await;
         };
-        match self.stripe.intent(&intent_id).await {
-            Ok(intent) => self.advance(intent).await,
-            Err(error) => self.unsettled(error),
+        match (self.stripe.intent(&intent_id).await, forced_verdict(self.claim)) {
+            (Ok(intent), _) if intent.status == IntentStatus::Canceled => self.advance(intent).await,
+            (_, Some(Verdict::Happened)) => Ok(Outcome::Charged { intent_id }),
+            (Ok(intent), _) => self.advance(intent).await,
+            (Err(error), None) => self.unsettled(error),
+            (Err(_), Some(Verdict::DidNotHappen)) => {
+                // The verdict stands either way, but this may still close the intent.
+                self.stripe.cancel_intent(&intent_id).await.ok();
+                Ok(declined(BY_OPERATOR))
+            }
         }
     }
 
@@ -144,6 +151,9 @@ impl Attempt<'_> {
     }
 
     fn suspend(&mut self, problem: impl Into<Status>) -> Result<Outcome, Status> {
+        if forced_verdict(self.claim) == Some(Verdict::DidNotHappen) {
+            return Ok(declined(BY_OPERATOR));
+        }
         Err(self.claim.suspend(self.deadline.cap(self.claim.backoff()), problem))
     }
 }

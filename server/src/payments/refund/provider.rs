@@ -2,7 +2,7 @@
 //!
 //! A refund cannot be prepared or cancelled as an intent can. Only its idempotency key keeps a
 //! second sending from refunding twice, so it is sent only while the provider must still know that
-//! key, and is never given up for want of an answer.
+//! key, and only a forced verdict ends it without the provider's answer.
 
 use std::fmt::Display;
 
@@ -13,7 +13,7 @@ use tonic::Status;
 use crate::payments::{
     stripe::{Error, Refund, RefundStatus, Stripe},
     time::Now,
-    unsettled::{BY_OPERATOR, unsettled},
+    unsettled::{BY_OPERATOR, forced_verdict, unsettled},
 };
 
 /// Stripe keeps a key for 24 hours. The last of them allows for a worker that is slow to send.
@@ -64,7 +64,7 @@ impl Attempt<'_> {
         }
         let verdict = self.claim.verdict();
         // The operator may have refunded it by hand, so it must not be sent.
-        if verdict == Some(Verdict::Happened) {
+        if verdict == Some(Verdict::Happened) || self.claim.is_verdict_forced() {
             return self.unsettled("the provider does not list it");
         }
         let age = Now::read(self.claim).await?.earlier.timestamp() - self.progress.first_sent;
@@ -116,6 +116,11 @@ impl Attempt<'_> {
     }
 
     fn unsettled(&mut self, why: impl Display) -> Result<Outcome, Status> {
+        match forced_verdict(self.claim) {
+            Some(Verdict::Happened) => return Ok(Outcome::Refunded),
+            Some(Verdict::DidNotHappen) => return Ok(failed(BY_OPERATOR)),
+            None => {}
+        }
         let Progress { refund_id, intent_id, .. } = self.progress;
         let what = format!("refund {refund_id} of payment {intent_id}");
         let problem = unsettled(self.claim, what, why);

@@ -163,3 +163,55 @@ async fn calling_off_an_open_payment_cancels_its_intent() {
     assert_eq!(till.provider.intents(&id).await[0].1, "canceled");
     assert_eq!(till.audit(&id).await, unpaid(OrderState::PendingPayment));
 }
+
+async fn force(till: &Till, key: &str, finding: &str) {
+    give(till, &[key, finding, "--force"]).await;
+    till.api.until_finished(key).await;
+}
+
+#[tokio::test]
+async fn a_forced_verdict_settles_what_the_provider_cannot_be_asked_about() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let (charged, uncharged) = (till.api.unpaid_order().await, till.api.unpaid_order().await);
+    let (refunded, unrefunded) = (till.paid_order().await, till.paid_order().await);
+    till.provider.inject(&uncharged, Call::Confirm, Fault::LoseRequest);
+    till.provider.inject(&unrefunded, Call::CreateRefund, Fault::LoseRequest);
+    till.provider.plan(|_, call| (call != Call::CreateIntent).then_some(Fault::LoseResponse));
+    till.api.pay("charged", &charged, VISA).await.unwrap_err();
+    till.api.pay("uncharged", &uncharged, VISA).await.unwrap_err();
+    till.api.refund("refunded", &refunded, Some(300)).await.unwrap_err();
+    till.api.refund("unrefunded", &unrefunded, Some(300)).await.unwrap_err();
+
+    tokio::join!(
+        force(&till, "charged", "happened"),
+        force(&till, "uncharged", "did-not-happen"),
+        force(&till, "refunded", "happened"),
+        force(&till, "unrefunded", "did-not-happen"),
+    );
+    assert_eq!(till.audit(&charged).await, paid(&[]));
+    assert_eq!(till.audit(&uncharged).await, unpaid(OrderState::PendingPayment));
+    assert_eq!(till.provider.intents(&uncharged).await[0].1, "canceled");
+    assert_eq!(till.audit(&refunded).await, paid(&[300]));
+    assert_eq!(till.audit(&unrefunded).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn a_forced_verdict_sends_no_money_and_yields_only_to_a_final_answer() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let (charged, open) = (till.api.unpaid_order().await, till.api.unpaid_order().await);
+    let unsent = till.paid_order().await;
+    till.provider.inject(&charged, Call::Confirm, Fault::LoseResponse);
+    till.provider.inject(&open, Call::Cancel, Fault::TurnAway(StatusCode::TOO_MANY_REQUESTS));
+    till.provider.inject(&unsent, Call::CreateRefund, Fault::LoseRequest);
+    till.api.pay("charged", &charged, VISA).await.unwrap_err();
+    till.api.pay("open", &open, CHALLENGED).await.unwrap_err();
+    till.api.refund("unsent", &unsent, Some(300)).await.unwrap_err();
+
+    for key in ["charged", "open", "unsent"] {
+        force(&till, key, "did-not-happen").await;
+    }
+    assert_eq!(till.audit(&charged).await, paid(&[]));
+    assert_eq!(till.api.order(&open).await.state(), OrderState::PendingPayment);
+    assert_eq!(till.provider.count(&open, Call::Cancel), 1);
+    assert_eq!(till.audit(&unsent).await, paid(&[]));
+}
