@@ -9,7 +9,6 @@ pub mod sandbox;
 mod service;
 mod settings;
 pub mod stripe;
-mod time;
 mod unsettled;
 
 pub use self::{service::Payments, settings::Settings};

@@ -20,7 +20,9 @@ pub fn forced_verdict(claim: &Claim) -> Option<Verdict> {
 /// `what` should carry the ids by which an operator finds it: `key list` shows this message.
 pub fn unsettled(claim: &Claim, what: impl Display, why: impl Display) -> Error {
     let verdict = match claim.verdict() {
-        Some(_) if !claim.is_verdict_forced() => "; an operator's verdict waits for the provider's confirmation, or for --force",
+        Some(_) if !claim.is_verdict_forced() => {
+            "; an operator's verdict waits for the provider's confirmation, or for --force"
+        }
         _ => "",
     };
     PAYMENT_UNSETTLED

@@ -38,9 +38,10 @@ pub async fn start(
     let verifier = Verifier::new(control.clone());
 
     let is_local = database.local.is_some();
-    let payments = Payments::start(settings.payments, is_local, pool.clone()).await?;
     let (layer, create_order) =
         routes::idempotency(pool.clone(), &readers.primary, settings.order_expiry);
+    let payments =
+        Payments::start(settings.payments, is_local, pool.clone(), layer.clock()).await?;
     let (notifier, after_commit) = (dispatcher.notifier(), dispatcher.notifier());
     let layer = layer
         .retention(settings.key_retention)

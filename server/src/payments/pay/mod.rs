@@ -3,14 +3,18 @@
 //! PAYING belongs to the one claim that set it. Nothing else moves an order out of that state, so
 //! neither a second payment, a cancellation nor expiry can act while the charge is in doubt.
 
+mod deadline;
 mod provider;
 
 use onceward_api::v1::{Order, OrderState, PayOrderRequest};
-use onceward_idempotency::Claim;
+use onceward_idempotency::{Claim, Clock};
 use tonic::Status;
 
-use self::provider::{Attempt, Outcome, Progress};
-use super::{stripe::Stripe, time::Deadline};
+use self::{
+    deadline::Deadline,
+    provider::{Attempt, Outcome, Progress},
+};
+use super::stripe::Stripe;
 use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
@@ -19,6 +23,7 @@ use crate::{
 
 pub async fn run(
     stripe: &Stripe,
+    clock: &Clock,
     mut claim: Claim,
     request: &PayOrderRequest,
 ) -> Result<Order, Status> {
@@ -26,7 +31,7 @@ pub async fn run(
     field::name("payment_method", &request.payment_method)?;
 
     let mut order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-    let deadline = Deadline::of(&order, &mut claim).await?;
+    let deadline = Deadline::of(&order, clock);
     let amount = order.total.clone().unwrap_or_default();
 
     let progress = match claim.progress()? {

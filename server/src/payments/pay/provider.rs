@@ -12,10 +12,10 @@ use onceward_idempotency::{Claim, Verdict};
 use tonic::Status;
 use uuid::Uuid;
 
+use super::deadline::Deadline;
 use crate::{
     payments::{
         stripe::{Error, Intent, IntentStatus, Stripe},
-        time::Deadline,
         unsettled::{BY_OPERATOR, forced_verdict, unsettled},
     },
     rpc::errors::PAYMENT_ACTION_REQUIRED,
@@ -64,7 +64,9 @@ impl Attempt<'_> {
             return self.create().await;
         };
         match (self.stripe.intent(&intent_id).await, forced_verdict(self.claim)) {
-            (Ok(intent), _) if intent.status == IntentStatus::Canceled => self.advance(intent).await,
+            (Ok(intent), _) if intent.status == IntentStatus::Canceled => {
+                self.advance(intent).await
+            }
             (_, Some(Verdict::Happened)) => Ok(Outcome::Charged { intent_id }),
             (Ok(intent), _) => self.advance(intent).await,
             (Err(error), None) => self.unsettled(error),

@@ -6,18 +6,19 @@
 mod provider;
 
 use onceward_api::v1::{Money, Order, OrderState, Refund, RefundOrderRequest, RefundState};
-use onceward_idempotency::Claim;
+use onceward_idempotency::{Claim, Clock};
 use tonic::Status;
 use uuid::Uuid;
 
 use self::provider::{Attempt, Outcome, Progress};
-use super::{stripe::Stripe, time::Now};
+use super::stripe::Stripe;
 use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
     rpc::{
         errors::{Error, REFUND_FAILED, REFUND_TOO_LARGE, REFUNDABLE_CHANGED, Reason},
         field,
+        time::Time,
     },
 };
 
@@ -26,14 +27,16 @@ const MAX_REFUNDS: usize = 1000;
 
 pub async fn run(
     stripe: &Stripe,
+    clock: &Clock,
     mut claim: Claim,
     request: &RefundOrderRequest,
 ) -> Result<Order, Status> {
     let order_id = check(request)?;
     let (outcome, Progress { refund_id, .. }) = match claim.progress()? {
-        Some(progress) => {
-            (Attempt { stripe, claim: &mut claim, progress: &progress }.resume().await?, progress)
-        }
+        Some(progress) => (
+            Attempt { stripe, claim: &mut claim, progress: &progress }.resume(clock).await?,
+            progress,
+        ),
         None => {
             let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
             order.require(&[OrderState::Paid, OrderState::Fulfilled], "refunded")?;
@@ -42,7 +45,7 @@ pub async fn run(
                 // The order was free. There is no money to send back, only stock.
                 return refunded(&mut claim, order).await;
             }
-            let progress = reserve(&mut claim, order, amount).await?;
+            let progress = reserve(&mut claim, clock, order, amount).await?;
             (Attempt { stripe, claim: &mut claim, progress: &progress }.start().await?, progress)
         }
     };
@@ -109,6 +112,7 @@ fn amount_to_refund(order: &Order, request: &RefundOrderRequest) -> Result<Money
 /// Commits a pending refund together with the first checkpoint.
 async fn reserve(
     claim: &mut Claim,
+    clock: &Clock,
     mut order: LockedOrder,
     amount: Money,
 ) -> Result<Progress, Status> {
@@ -116,7 +120,7 @@ async fn reserve(
         refund_id: Uuid::now_v7().to_string(),
         intent_id: order.payment_id.clone(),
         amount,
-        first_sent: Now::read(claim).await?.later.timestamp(),
+        first_sent: Time::from(clock.now()).timestamp(),
     };
     order.refunds.push(Refund {
         id: progress.refund_id.clone(),

@@ -7,13 +7,15 @@
 use std::fmt::Display;
 
 use onceward_api::v1::Money;
-use onceward_idempotency::{Claim, Verdict};
+use onceward_idempotency::{Claim, Clock, Verdict};
 use tonic::Status;
 
-use crate::payments::{
-    stripe::{Error, Refund, RefundStatus, Stripe},
-    time::Now,
-    unsettled::{BY_OPERATOR, forced_verdict, unsettled},
+use crate::{
+    payments::{
+        stripe::{Error, Refund, RefundStatus, Stripe},
+        unsettled::{BY_OPERATOR, forced_verdict, unsettled},
+    },
+    rpc::time::Time,
 };
 
 /// Stripe keeps a key for 24 hours. The last of them allows for a worker that is slow to send.
@@ -56,7 +58,7 @@ impl Attempt<'_> {
     }
 
     /// Asks the provider what earlier attempts did, and sends the refund if they did nothing.
-    pub async fn resume(mut self) -> Result<Outcome, Status> {
+    pub async fn resume(mut self, clock: &Clock) -> Result<Outcome, Status> {
         match self.find().await {
             Ok(Some(refund)) => return self.read(Ok(refund)),
             Ok(None) => {}
@@ -67,7 +69,7 @@ impl Attempt<'_> {
         if verdict == Some(Verdict::Happened) || self.claim.is_verdict_forced() {
             return self.unsettled("the provider does not list it");
         }
-        let age = Now::read(self.claim).await?.earlier.timestamp() - self.progress.first_sent;
+        let age = Time::from(clock.confirmed_time()).timestamp() - self.progress.first_sent;
         if age >= SENDING_WINDOW_SECONDS {
             return match verdict {
                 Some(_) => Ok(failed(BY_OPERATOR)),

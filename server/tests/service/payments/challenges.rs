@@ -7,7 +7,7 @@ use super::{
     provider::{Call, Fault},
     till::*,
 };
-use crate::harness::Refusal;
+use crate::harness::{Deployment, Refusal, eventually};
 
 /// Presses `complete` or `fail` on the page that an answer points to.
 pub async fn decide(answer: &Result<Order, Status>, outcome: &str) -> http::StatusCode {
@@ -85,5 +85,21 @@ async fn a_challenge_met_while_expiry_is_cancelling_it_pays_the_order() {
     let (answer, ()) =
         tokio::join!(persist(async || till.api.pay("pay", &id, CHALLENGED).await), customer);
     answer.unwrap();
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn a_step_of_the_databases_clock_does_not_cancel_a_challenge() {
+    let till = Till::on(Deployment::with_adjustable_clock().await, &NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let pay = async || till.api.pay("pay", &id, CHALLENGED).await;
+    let asked = pay().await;
+
+    till.deployment.shift_clock("1 day").await;
+    eventually("the server notices", async || till.server.log().contains("disagree")).await;
+    assert_eq!(persist(pay).await.reason(), "PAYMENT_ACTION_REQUIRED");
+
+    decide(&asked, "complete").await;
+    persist(pay).await.unwrap();
     assert_eq!(till.audit(&id).await, paid(&[]));
 }

@@ -28,7 +28,10 @@ pub struct Till {
 
 impl Till {
     pub async fn open(flags: &[&str]) -> Self {
-        let deployment = Deployment::new().await;
+        Self::on(Deployment::new().await, flags).await
+    }
+
+    pub async fn on(deployment: Deployment, flags: &[&str]) -> Self {
         // Nothing delivers to it, so events stay in the outbox to be counted.
         deployment
             .execute("INSERT INTO onceward.destinations VALUES ('webhook', 'infinity')")
