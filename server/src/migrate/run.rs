@@ -29,7 +29,7 @@ pub(super) async fn run(
 
     let cause =
         error.as_database_error().map_or_else(|| error.to_string(), |e| e.message().to_owned());
-    // If the connection is what failed, the unfinished record already tells the story.
+    // If the connection is what failed, the unfinished record already shows the failure.
     ledger::fail(connection, &migration.checksum, &cause).await.ok();
     Err(anyhow!("migration {label} failed: {cause}. Remove the cause and run `onceward migrate`"))
 }

@@ -9,7 +9,7 @@ use crate::doctor::catalog::Index;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Fault {
     #[error("reads past index entries that fail its condition on {0}")]
-    Wades(String),
+    ReadsPast(String),
     #[error("reads the whole of {0}")]
     WholeTable(String),
     #[error("uses {0} instead")]
@@ -22,8 +22,8 @@ pub(super) enum Fault {
     Discards(u64),
 }
 
-/// Holds a plan against the index that its query names.
-pub(super) struct Judge<'a> {
+/// Compares a plan with the index that its query names.
+pub(super) struct Checker<'a> {
     pub expected: &'a Index,
     /// Every index that the plan could mention.
     pub indexes: &'a [&'a Index],
@@ -38,7 +38,7 @@ struct Above {
     limited: bool,
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     pub(super) fn faults(&self, root: &Node) -> Vec<Fault> {
         let mut faults = Vec::new();
         self.visit(root, Above::default(), &mut faults);
@@ -58,7 +58,7 @@ impl Judge<'_> {
         // A Tid Scan fetches rows that another step has already found.
         let searches = node.kind.ends_with("Scan") && node.kind != "Tid Scan";
         if let Some(table) = node.table.as_ref().filter(|_| searches) {
-            self.judge_scan(node, table, above, faults);
+            self.check_scan(node, table, above, faults);
         }
         let above = match node.kind.as_str() {
             "Limit" => Above { sorted: false, limited: true },
@@ -69,7 +69,7 @@ impl Judge<'_> {
         node.children.iter().for_each(|child| self.visit(child, above, faults));
     }
 
-    fn judge_scan(&self, scan: &Node, table: &str, above: Above, faults: &mut Vec<Fault>) {
+    fn check_scan(&self, scan: &Node, table: &str, above: Above, faults: &mut Vec<Fault>) {
         // A bitmap scan names its index one step down.
         let lookup = scan.children.iter().find(|child| child.kind == "Bitmap Index Scan");
         let lookup = lookup.unwrap_or(scan);
@@ -83,8 +83,8 @@ impl Judge<'_> {
             // One row for each key asked for, whatever is done with it afterwards.
             Seek::Exact if index.unique => return,
             // Columns in the wrong order are wrong at any size.
-            Seek::Wades(column) if is_expected || !self.is_small(table) => {
-                faults.push(Fault::Wades(column));
+            Seek::ReadsPast(column) if is_expected || !self.is_small(table) => {
+                faults.push(Fault::ReadsPast(column));
             }
             _ => {}
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use self::{
-    faults::Judge,
+    faults::Checker,
     remedy::{creation, remedy},
     trial::{Failure, trial},
 };
@@ -61,8 +61,8 @@ pub(super) async fn check(
     for query in queries {
         let outcome = match indexes.iter().find(|index| names(query, index)) {
             Some(expected) => {
-                let judge = Judge { expected, indexes: &indexes, small_tables: &small_tables };
-                check_query(connection, query, &judge).await?
+                let checker = Checker { expected, indexes: &indexes, small_tables: &small_tables };
+                check_query(connection, query, &checker).await?
             }
             None => Err(missing(query)),
         };
@@ -80,11 +80,11 @@ type Outcome = Result<(Verdict, Option<u64>), Box<Finding>>;
 async fn check_query(
     connection: &mut PgConnection,
     query: &IndexedQuery,
-    judge: &Judge<'_>,
+    checker: &Checker<'_>,
 ) -> sqlx::Result<Outcome> {
-    let index = judge.expected;
-    let small = judge.is_small(&index.table);
-    let (reason, fix) = match trial(connection, query, judge).await {
+    let index = checker.expected;
+    let small = checker.is_small(&index.table);
+    let (reason, fix) = match trial(connection, query, checker).await {
         Ok(pages) => {
             return Ok(Ok((if small { Verdict::SmallTable } else { Verdict::Sound }, pages)));
         }

@@ -12,7 +12,7 @@ pub(super) enum Seek {
     /// One unbroken range, all of whose entries are wanted.
     Range,
     /// Entries are read and passed over, because of the condition on this column.
-    Wades(String),
+    ReadsPast(String),
 }
 
 pub(super) fn seek(index: &Index, condition: &str) -> Seek {
@@ -39,7 +39,7 @@ fn seek_on(columns: &[&str], condition: &str) -> Seek {
 
     let fixed = columns.iter().take_while(is_fixed).count();
     match columns.iter().skip(fixed + 1).find(|column| !comparisons(column).is_empty()) {
-        Some(column) => Seek::Wades((*column).to_owned()),
+        Some(column) => Seek::ReadsPast((*column).to_owned()),
         None if fixed == columns.len() => Seek::Exact,
         None => Seek::Range,
     }
@@ -53,8 +53,8 @@ mod tests {
     fn equality_columns_must_come_before_the_range() {
         let page = "((live = true) AND (at <= now()) AND (ROW(at, id) < ROW($1, $2)))";
         assert_eq!(seek_on(&["live", "at", "id"], page), Seek::Range);
-        assert_eq!(seek_on(&["at", "live", "id"], page), Seek::Wades("live".into()));
-        assert_eq!(seek_on(&["author", "live", "at"], page), Seek::Wades("live".into()));
+        assert_eq!(seek_on(&["at", "live", "id"], page), Seek::ReadsPast("live".into()));
+        assert_eq!(seek_on(&["author", "live", "at"], page), Seek::ReadsPast("live".into()));
     }
 
     #[test]

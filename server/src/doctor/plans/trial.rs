@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 
 use super::{
     explain::{Arguments, Mode, Node, explain, measure},
-    faults::{Fault, Judge},
+    faults::{Checker, Fault},
 };
 
 /// A custom plan knows when a range is nearly empty, as that of scheduled posts often is, and then
@@ -25,26 +25,26 @@ pub(super) enum Failure {
 pub(super) async fn trial(
     connection: &mut PgConnection,
     query: &IndexedQuery,
-    judge: &Judge<'_>,
+    checker: &Checker<'_>,
 ) -> Result<Option<u64>, Failure> {
     let sql = query.sql;
     let generic = explain(connection, sql, Mode::Generic, None).await?.root;
-    require_none(Mode::Generic, judge.faults(&generic))?;
+    require_none(Mode::Generic, checker.faults(&generic))?;
     let may_run = only_reads(sql, &generic);
 
     let mut pages = None;
     for select in query.samples {
         let Some(arguments) = Arguments::sample(connection, select).await? else { continue };
         let custom = explain(connection, sql, Mode::Custom, Some(&arguments)).await?.root;
-        let mut faults = judge.faults(&custom);
+        let mut faults = checker.faults(&custom);
         if may_run && faults.iter().all(|fault| matches!(fault, Fault::OtherIndex(_))) {
             let generic = measure(connection, sql, Mode::Generic, &arguments).await?.root;
-            require_none(Mode::Generic, judge.faults(&generic))?;
+            require_none(Mode::Generic, checker.faults(&generic))?;
             pages = pages.max(Some(generic.pages()));
 
             let custom = measure(connection, sql, Mode::Custom, &arguments).await?.root;
             let is_cheap = custom.pages() <= generic.pages() + SLACK_PAGES;
-            faults = if is_cheap { Vec::new() } else { judge.faults(&custom) };
+            faults = if is_cheap { Vec::new() } else { checker.faults(&custom) };
         }
         require_none(Mode::Custom, faults)?;
     }

@@ -62,9 +62,9 @@ async fn unread_pages_fill_only_their_clients_share_and_the_rest_follow_as_they_
     let server = deployment.serve().await;
     let greedy = SlowReader::new(&server, &deployment.token);
     let call = async |number| greedy.call("ListPosts", 0, &long_page(number)).await;
-    let mut calls = FuturesUnordered::from_iter((0..24).map(call));
-    // Each is admitted while the client would hold no more than was free of the 64 MiB.
-    let unread: Vec<_> = calls.by_ref().take(17).collect().await;
+    let mut calls = FuturesUnordered::from_iter((0..20).map(call));
+    // Each is admitted while the client would hold no more than was free of the 48 MiB.
+    let unread: Vec<_> = calls.by_ref().take(13).collect().await;
 
     let other = Api::new(&server.url, &deployment.add_client("other", &[Scope::BlogRead]).await);
     let (long, short) = (long_page(0), ListPostsRequest::default());
@@ -88,7 +88,7 @@ async fn an_answer_that_stays_unread_loses_its_connection_and_frees_its_room() {
     let server = deployment.serve_with(&["--send-timeout", "4s"]).await;
     let stalled = SlowReader::new(&server, &deployment.token);
     let call = async |number| stalled.call("ListPosts", 0, &long_page(number)).await;
-    let unread = join_all((0..17).map(call)).await;
+    let unread = join_all((0..13).map(call)).await;
 
     server.client().list_posts(long_page(0)).await.unwrap();
     for answer in unread {
