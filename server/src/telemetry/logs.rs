@@ -6,7 +6,7 @@ use opentelemetry::{Context, trace::TraceContextExt};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     EnvFilter, Layer,
-    filter::{FilterExt, Targets, filter_fn},
+    filter::{FilterExt, Targets, dynamic_filter_fn},
     fmt::{self, FmtContext, FormatEvent, FormatFields, format::Writer},
     registry::LookupSpan,
 };
@@ -29,7 +29,10 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(format: LogFormat) -> impl 
         .with_target("sqlx", Level::ERROR)
         .with_target("onceward", Level::TRACE);
     // Spans belong to traces. A line names its trace instead.
-    let events = filter_fn(|callsite| callsite.is_event()).with_max_level_hint(Level::TRACE);
+    // The filter must be dynamic. When sqlx only asks whether to log, as it does for a notice from a
+    // crashing database, the answer stays on the thread, and a static filter drops the next line.
+    let events =
+        dynamic_filter_fn(|callsite, _| callsite.is_event()).with_max_level_hint(Level::TRACE);
     let lines = Lines { format, in_colour: io::stderr().is_terminal() };
     let layer = fmt::layer().with_writer(io::stderr).event_format(lines);
     layer.with_filter(EnvFilter::new(wanted).and(allowed).and(events))

@@ -47,6 +47,7 @@ async fn health_and_calls_follow_a_primary_that_crashes_and_one_that_turns_read_
 
     cluster.crash().await;
     assert_writes_fail_fast(&server, "is down").await;
+    eventually("it is logged", async || server.log().contains("the database is down")).await;
     cluster.start().await;
     until_health(&server, Serving).await;
     // With no retry: none of the broken connections is handed out.
