@@ -64,6 +64,7 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(reader: &Reader) -> Self {
+        let reader = &reader.with_own_limit();
         Self { by_id: lookups(reader, BY_ID, "id"), by_slug: lookups(reader, BY_SLUG, "slug") }
     }
 
@@ -96,9 +97,10 @@ where
     Lookups::new(move |keys: Vec<K>, waiting: Waiting<K, Found>| {
         let found = move |row: PgRow| {
             let frame = Frame::encode(&row::post(&row)?).into_bytes();
+            let bytes = frame.len();
             let found = Found { frame, is_visible: row.try_get("is_visible")? };
             waiting.answer(&row.try_get(key)?, found);
-            Ok(0)
+            Ok(bytes)
         };
         let (reader, query) = (reader.clone(), sqlx::query(by.sql).bind(keys));
         async move { reader.for_each(by.name, query, found).await }

@@ -17,6 +17,7 @@ use tracing::Instrument;
 /// 30 MB when decoded. So only a few results may grow past this size at a time.
 const LARGE_RESULT: usize = 256 << 10;
 const MAX_LARGE_RESULTS: usize = 2;
+const LARGE_ROW: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Reader {
@@ -28,6 +29,11 @@ impl Reader {
     pub fn new(pool: PgPool) -> Self {
         let large_results = Arc::new(Semaphore::new(MAX_LARGE_RESULTS));
         Self { connections: ConnectionCache::new(pool), large_results }
+    }
+
+    /// A reader whose large results do not wait for those of this one.
+    pub fn with_own_limit(&self) -> Self {
+        Self { large_results: Arc::new(Semaphore::new(MAX_LARGE_RESULTS)), ..self.clone() }
     }
 
     /// `summary` names the query in traces.
@@ -50,7 +56,7 @@ impl Reader {
         reading.instrument(trace::database(summary)).await
     }
 
-    /// Hands each row to `take` as it arrives, which returns how many bytes it has kept of it.
+    /// Hands each row to `take` as it arrives, which returns how many bytes it has made of it.
     pub async fn for_each(
         &self,
         summary: &'static str,
@@ -73,7 +79,12 @@ impl Reader {
     ) -> sqlx::Result<()> {
         let (mut kept, mut permit) = (0, None);
         while let Some(row) = rows.try_next().await? {
-            kept += take(row)?;
+            let bytes = take(row)?;
+            kept += bytes;
+            if bytes > LARGE_ROW {
+                // A caller that was answered with it can now count it or drop it.
+                tokio::task::yield_now().await;
+            }
             if kept > LARGE_RESULT && permit.is_none() {
                 permit = Some(self.large_results.acquire().await);
             }

@@ -15,7 +15,7 @@ use tonic::Status;
 
 use crate::rpc::errors::OVERLOADED;
 
-const REQUEST_BYTES: usize = 64 << 20;
+const REQUEST_BYTES: usize = 48 << 20;
 const ANSWER_BYTES: usize = 48 << 20;
 const ANONYMOUS_BYTES: usize = 24 << 20;
 const CALLS_PER_STREAM: usize = 4;

@@ -108,7 +108,7 @@ async fn a_write_whose_answer_has_no_room_says_that_it_happened_and_a_retry_gets
     let stalled = SlowReader::new(&server, &deployment.token);
     let mut unread = Vec::new();
     while unread.last().and_then(reason).is_none() {
-        assert!(unread.len() <= 35, "the share is 32 MiB");
+        assert!(unread.len() <= 26, "the share is 24 MiB");
         unread.push(stalled.call("UpdatePost", unread.len(), &update).await);
     }
     assert_eq!(reason(unread.last().unwrap()).unwrap(), "ANSWER_DROPPED");

@@ -70,7 +70,7 @@ async fn large_requests_are_bounded_by_their_bytes_and_give_them_back() {
     let other = Api::new(&server.url, &deployment.add_client("other", &[Scope::All]).await);
     let large = padded(4_000_000);
     let release = CancellationToken::new();
-    let calls = flood(&server, &deployment.token, &large, (12, 8), &release).await;
+    let calls = flood(&server, &deployment.token, &large, (12, 6), &release).await;
     assert_eq!(other.raw("BlogService/ListPosts", &[], &large).await.status().code(), Code::Ok);
 
     release.cancel();
