@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use crate::{
+    distance::Distance,
     harness::{Api, keyed},
     load,
     report::{self, ratio, spread},
@@ -39,18 +40,20 @@ async fn compare(stage: &Stage, name: &str, new_key: fn() -> Uuid, stored_key: &
     stage.reset().await;
     let age = if new_key().get_version_num() == 7 { "n" } else { "abs(hashint4(n) % 5000000)" };
     let fill = format!(
-        "INSERT INTO onceward_idempotency.keys (caller, key, method, fingerprint, code, body, finish_time)
+        "INSERT INTO onceward_idempotency.keys (caller, key, method, fingerprint, code, body,
+             finish_time, retention)
          SELECT '1', {stored_key}, '/onceward.v1.OrderService/CreateOrder', repeat('f', 65)::bytea, 0,
              repeat('r', 240)::bytea,
-             now() - interval '7 days' + ({age} - {STORED} / 3) * interval '0.1 seconds'
+             now() + ({age} - {STORED} / 3) * interval '0.1 seconds', interval '7 days'
          FROM generate_series(1, {STORED}) AS n"
     );
     deployment.execute(&fill).await;
     deployment.execute("VACUUM ANALYZE onceward_idempotency.keys").await;
 
-    let overdue = "onceward_idempotency.keys WHERE finish_time < now() - interval '7 days'";
+    let overdue = "onceward_idempotency.keys WHERE finish_time < now()";
     let before = deployment.count(overdue).await;
-    let (bare, mut empty, mut full) = (Stage::new(stage.options.clone()).await, vec![], vec![]);
+    let (bare, mut empty, mut full) =
+        (Stage::new(stage.options.clone(), Distance::Near).await, vec![], vec![]);
     for _ in 0..stage.options.rounds {
         bare.reset().await;
         empty.push(rate(&bare).await);

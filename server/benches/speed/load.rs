@@ -59,9 +59,13 @@ pub async fn drive<C>(
 }
 
 /// The most memory that a process has had resident so far, in MiB, or zero once it has exited.
-/// Linux only.
 pub fn peak_memory(pid: u32) -> f64 {
+    memory(pid, "VmHWM:")
+}
+
+/// One of the figures in a process's status, in MiB. Linux only.
+pub fn memory(pid: u32, label: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
+    let line = status.lines().find_map(|line| line.strip_prefix(label)).unwrap_or("0");
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

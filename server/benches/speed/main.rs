@@ -7,6 +7,8 @@ mod harness;
 
 mod compare;
 mod delivery;
+mod distance;
+mod edits;
 mod interfaces;
 mod keys;
 mod load;
@@ -14,6 +16,7 @@ mod overload;
 mod pgbench;
 mod report;
 mod sizes;
+mod soak;
 mod stage;
 mod stream;
 mod textbook;
@@ -23,7 +26,7 @@ use std::time::Duration;
 
 use clap::Parser;
 
-use crate::{stage::Stage, work::Work};
+use crate::{distance::Distance, stage::Stage, work::Work};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,12 +39,18 @@ pub struct Options {
     #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
     run: Duration,
     /// How many runs each side gets
-    #[arg(long, default_value_t = 9)]
+    #[arg(long, default_value_t = 6)]
     rounds: usize,
     /// How many posts to read among
     #[arg(long, default_value_t = 1_000_000)]
     posts: u32,
-    /// Does only this work, on each side in turn, to give a profiler a steady load
+    /// How long the soak lasts
+    #[arg(long, default_value_t = 10)]
+    minutes: u32,
+    /// Measures only with the database at this distance
+    #[arg(long)]
+    only: Option<Distance>,
+    /// Gives only this work to Onceward, as a steady load for a profiler
     #[arg(long, value_name = "WORK")]
     steady: Option<Work>,
     /// How many callers do the steady work
@@ -58,8 +67,10 @@ pub struct Options {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Section {
     Orders,
-    Writes,
-    Alone,
+    Mixes,
+    Posts,
+    Hot,
+    Edits,
     Keys,
     Delivery,
     Overload,
@@ -67,6 +78,7 @@ enum Section {
     Stream,
     Reads,
     Sizes,
+    Soak,
 }
 
 fn main() {
@@ -80,36 +92,55 @@ fn main() {
 }
 
 async fn measure(options: Options) {
-    use Work::*;
-    let all = <Section as clap::ValueEnum>::value_variants();
-    let mut sections = all.to_vec();
-    sections.retain(|section| options.sections.is_empty() || options.sections.contains(section));
-    let stage = &Stage::new(options).await;
-    stage.describe().await;
-    if let Some(work) = stage.options.steady {
-        return compare::steady(stage, work, stage.options.callers).await;
+    for distance in [Distance::Near, Distance::Far] {
+        let mut sections = <Section as clap::ValueEnum>::value_variants().to_vec();
+        sections
+            .retain(|section| options.sections.is_empty() || options.sections.contains(section));
+        sections.retain(|section| section.is_measured_at(distance));
+        if sections.is_empty() || options.only.is_some_and(|only| only != distance) {
+            continue;
+        }
+        let stage = &Stage::new(options.clone(), distance).await;
+        stage.describe().await;
+        if let Some(work) = options.steady {
+            return compare::steady(stage, work, options.callers).await;
+        }
+        for section in sections {
+            section.run(stage).await;
+        }
     }
-    for section in sections {
-        match section {
-            Section::Orders => compare::table(stage, &[(Orders, 64), (Orders, 256)]).await,
-            Section::Writes => {
-                let works = [HotOrders, HotViews, NewPosts, Replays];
-                compare::table(stage, &works.map(|work| (work, 64))).await;
+}
+
+impl Section {
+    fn is_measured_at(self, distance: Distance) -> bool {
+        match self {
+            Self::Orders | Self::Mixes | Self::Posts => true,
+            Self::Edits => distance == Distance::Far,
+            _ => distance == Distance::Near,
+        }
+    }
+
+    async fn run(self, stage: &Stage) {
+        use Work::*;
+        match self {
+            Self::Orders => compare::table(stage, &[1, 16, 64, 256].map(|n| (Orders, n))).await,
+            Self::Mixes => compare::mixes(stage).await,
+            Self::Posts => compare::table(stage, &[1, 16, 64].map(|n| (NewPosts, n))).await,
+            Self::Hot => {
+                compare::table(stage, &[HotOrders, HotViews, Replays].map(|work| (work, 64))).await
             }
-            Section::Alone => {
-                let works = [Orders, HotOrders, HotViews, NewPosts, Replays];
-                compare::table(stage, &works.map(|work| (work, 1))).await;
-            }
-            Section::Keys => keys::table(stage).await,
-            Section::Delivery => delivery::table(stage).await,
-            Section::Overload => overload::table(stage).await,
-            Section::Interfaces => interfaces::table(stage).await,
-            Section::Stream => stream::table(stage).await,
-            Section::Reads => {
+            Self::Edits => edits::table(stage).await,
+            Self::Keys => keys::table(stage).await,
+            Self::Delivery => delivery::table(stage).await,
+            Self::Overload => overload::table(stage).await,
+            Self::Interfaces => interfaces::table(stage).await,
+            Self::Stream => stream::table(stage).await,
+            Self::Reads => {
                 let rows = [(RandomPosts, 64), (FrontPage, 64), (RandomPosts, 1), (FrontPage, 1)];
                 compare::table(stage, &rows).await;
             }
-            Section::Sizes => sizes::table(stage).await,
+            Self::Sizes => sizes::table(stage).await,
+            Self::Soak => soak::table(stage).await,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The SQL baseline: the textbook's transaction with no RPC in front of it.
+//! The baselines that have no RPC in front of them.
 
 use std::{io::Write, time::Duration};
 
@@ -10,20 +10,29 @@ use crate::{
     textbook::sql,
 };
 
-pub async fn best_clients(stage: &Stage, trial: Duration) -> u32 {
-    let mut best = (0.0, 0);
-    for clients in [2, 4, 8, 16, 32] {
-        let rate = orders(stage, clients, trial).await;
+#[derive(Clone, Copy)]
+pub enum Script {
+    /// The textbook's statements, one by one.
+    Statements,
+    /// One call of the function in `procedure.sql`.
+    Procedure,
+}
+
+/// The fastest number of clients, up to `callers`.
+pub async fn best_clients(stage: &Stage, script: Script, callers: usize, trial: Duration) -> usize {
+    let mut best = (0.0, 1);
+    for clients in [4, 8, 16, 32, 64].into_iter().filter(|&clients| clients <= callers) {
+        let rate = orders(stage, script, clients, trial).await;
         best = if rate > best.0 { (rate, clients) } else { best };
     }
     best.1
 }
 
 /// Transactions a second.
-pub async fn orders(stage: &Stage, clients: u32, duration: Duration) -> f64 {
+pub async fn orders(stage: &Stage, script: Script, clients: usize, duration: Duration) -> f64 {
     stage.reset().await;
     let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(script().as_bytes()).unwrap();
+    file.write_all(text(script).as_bytes()).unwrap();
     let mut pgbench = Command::new(stage.cluster.bin_dir().join("pgbench"));
     pgbench.args(["--no-vacuum", "--protocol=prepared", "--define=n=0", "--file"]).arg(file.path());
     pgbench.args([format!("--client={clients}"), format!("--time={}", duration.as_secs().max(1))]);
@@ -34,8 +43,8 @@ pub async fn orders(stage: &Stage, clients: u32, duration: Duration) -> f64 {
     rate.unwrap().parse().unwrap()
 }
 
-/// The same statements, with keys and ids that ascend and values of the same size.
-fn script() -> String {
+/// With keys and ids that ascend, and values of the size that the servers have.
+fn text(script: Script) -> String {
     let with = |statement: &str, values: &[&str]| {
         let fill =
             |text: String, (n, value): (usize, &&str)| text.replace(&format!("${}", n + 1), value);
@@ -49,9 +58,13 @@ fn script() -> String {
         r#"{"sku": "sku-1234", "name": "Product number 1234", "quantity": 1, "unit_price": 1334}"#;
     let lines = format!("'[{line}, {line}, {line}]'");
     let response = format!("'{}'", "r".repeat(240));
+    let fingerprint = format!("'{}'", "f".repeat(32));
+    let call = format!(
+        "SELECT place_order({key}, {fingerprint}, {id}, 'customer-' || :customer, {skus}, '{{1,1,1,1,1}}');"
+    );
     let statements = [
         "BEGIN".to_owned(),
-        with(sql::CLAIM, &[&key, "'CreateOrderRequest'", &format!("'{}'", "f".repeat(32))]),
+        with(sql::CLAIM, &[&key, "'CreateOrderRequest'", &fingerprint]),
         with(sql::RESERVE, &[&skus, "'{1,1,1,1,1}'"]),
         with(sql::INSERT_ORDER, &[id, "'customer-' || :customer", &lines, "4002", "'USD'"]),
         with(sql::INSERT_EVENT, &[id, "'order.created'", &response]),
@@ -61,6 +74,9 @@ fn script() -> String {
     format!(
         "\\set n :n + 1\n\\set first random(0, {PRODUCTS} - 1)\n\\set stride random(1, {PRODUCTS} / 5 - 1)\n\
          \\set lines random(1, 5)\n\\set customer random(0, 99999)\n{}\n",
-        statements.join(";\n")
+        match script {
+            Script::Statements => statements.join(";\n"),
+            Script::Procedure => call,
+        }
     )
 }

@@ -5,7 +5,11 @@ use std::cell::Cell;
 use onceward_postgres::testing::Cluster;
 use uuid::Uuid;
 
-use crate::{Options, harness::Deployment};
+use crate::{
+    Options,
+    distance::{Distance, SLOW_FLUSH, delaying_proxy},
+    harness::Deployment,
+};
 
 pub const PRODUCTS: u32 = 10_000;
 
@@ -18,16 +22,33 @@ pub struct Stage {
     pub options: Options,
     pub deployment: Deployment,
     pub cluster: Cluster,
+    distance: Distance,
     posts: Cell<u32>,
 }
 
 impl Stage {
-    pub async fn new(options: Options) -> Self {
-        let cluster = Cluster::with_settings(&[("min_wal_size", "1GB")]).await;
-        let deployment = Deployment::on(cluster.url()).await;
+    pub async fn new(options: Options, distance: Distance) -> Self {
+        let mut settings = vec![("min_wal_size", "1GB")];
+        settings.extend(SLOW_FLUSH.into_iter().filter(|_| distance == Distance::Far));
+        let cluster = Cluster::with_settings(&settings).await;
+        let mut deployment = Deployment::on(cluster.url()).await;
+        if distance == Distance::Far {
+            let mut url = url::Url::parse(cluster.url()).unwrap();
+            url.set_port(Some(delaying_proxy(cluster.port()))).unwrap();
+            deployment.url = url.into();
+        }
+        deployment.execute(include_str!("procedure.sql")).await;
         deployment.execute(WRITE_WAL).await;
         deployment.execute("CHECKPOINT").await;
-        Self { options, deployment, cluster, posts: Cell::new(0) }
+        Self { options, deployment, cluster, distance, posts: Cell::new(0) }
+    }
+
+    /// Heads the first column of a table.
+    pub fn name(&self) -> &'static str {
+        match self.distance {
+            Distance::Near => "Near",
+            Distance::Far => "Far",
+        }
     }
 
     pub async fn describe(&self) {
@@ -53,7 +74,8 @@ impl Stage {
             "TRUNCATE onceward.orders, onceward.outbox, onceward.products;
              INSERT INTO onceward.products (sku, name, currency, price, available)
              SELECT 'sku-' || n, 'Product number ' || n, 'USD', 100 + n, 1000000000
-             FROM generate_series(0, {PRODUCTS} - 1) AS n"
+             FROM generate_series(0, {PRODUCTS} - 1) AS n
+             UNION ALL SELECT 'sold-out', 'A product that is gone', 'USD', 100, 0"
         );
         self.deployment.execute(&sql).await;
         onceward::outbox::registry::activate(&self.deployment.pool, "webhook").await.unwrap();

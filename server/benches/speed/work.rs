@@ -6,7 +6,7 @@ use onceward_api::v1::{get_post_request::By, *};
 use uuid::Uuid;
 
 use crate::{
-    harness::{Api, basket, keyed, published},
+    harness::{Api, Refusal, basket, keyed, published},
     load::{self, Run},
     stage::{PRODUCTS, Stage, post_id},
 };
@@ -16,6 +16,8 @@ const REPLAYED_KEYS: u32 = 2000;
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Work {
     Orders,
+    OrdersAndRepeats,
+    OrdersAndRefusals,
     HotOrders,
     HotViews,
     NewPosts,
@@ -28,6 +30,8 @@ impl Work {
     pub fn name(self) -> &'static str {
         match self {
             Self::Orders => "CreateOrder, 1 to 5 of 10,000 products",
+            Self::OrdersAndRepeats => "The same, with one repeat in ten",
+            Self::OrdersAndRefusals => "The same, with one in ten out of stock",
             Self::HotOrders => "CreateOrder, one product",
             Self::HotViews => "RecordView, one post",
             Self::NewPosts => "CreatePost, 2 KiB",
@@ -65,7 +69,7 @@ impl Work {
             _ => {}
         }
         stage.reset().await;
-        if self == Self::Replays {
+        if matches!(self, Self::Replays | Self::OrdersAndRepeats) {
             for numbers in Vec::from_iter(0..REPLAYED_KEYS).chunks(64) {
                 futures_util::future::join_all(numbers.iter().map(|&n| numbered_order(api, n)))
                     .await;
@@ -75,8 +79,24 @@ impl Work {
 
     /// Returns what tells a write's effect from every other: an id, or a count of views.
     async fn call(self, stage: &Stage, api: &Api) -> Option<String> {
+        let is_odd_one = fastrand::u8(..10) == 0;
         Some(match self {
-            Self::Orders => place(api, random_order(&mut fastrand::Rng::new())).await,
+            Self::OrdersAndRepeats if is_odd_one => {
+                numbered_order(api, fastrand::u32(..REPLAYED_KEYS)).await;
+                return None;
+            }
+            Self::OrdersAndRefusals if is_odd_one => {
+                let mut request = random_order(&mut fastrand::Rng::new());
+                request.lines[0].sku = "sold-out".into();
+                assert_eq!(
+                    api.shop().create_order(request).await.unwrap_err().reason(),
+                    "OUT_OF_STOCK"
+                );
+                return None;
+            }
+            Self::Orders | Self::OrdersAndRepeats | Self::OrdersAndRefusals => {
+                place(api, random_order(&mut fastrand::Rng::new())).await
+            }
             Self::HotOrders => place(api, basket(&[("sku-0", 1)])).await,
             Self::Replays => numbered_order(api, fastrand::u32(..REPLAYED_KEYS)).await,
             Self::HotViews => {
@@ -109,8 +129,11 @@ impl Work {
         let deployment = &stage.deployment;
         let stored = sqlx::query_scalar(effects).fetch_all(&deployment.pool).await.unwrap();
         let stored: HashSet<String> = stored.into_iter().collect();
-        let writes =
-            if self == Self::Replays { REPLAYED_KEYS as usize } else { acknowledged.len() };
+        let writes = match self {
+            Self::Replays => REPLAYED_KEYS as usize,
+            Self::OrdersAndRepeats => REPLAYED_KEYS as usize + acknowledged.len(),
+            _ => acknowledged.len(),
+        };
 
         assert!(acknowledged.iter().all(|effect| stored.contains(effect)), "a write was lost");
         assert_eq!(stored.len(), writes, "effects and acknowledged writes");

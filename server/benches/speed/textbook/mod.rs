@@ -4,6 +4,7 @@
 //! Onceward's schema, session settings, allocator and compiler settings, prepared statements, and
 //! a pool that does not ping before use. It has no router, scopes, limits or validation to pay for.
 
+mod edits;
 mod reads;
 pub mod sql;
 mod writes;
@@ -29,7 +30,6 @@ use crate::stage::Stage;
 /// The baseline in a process of its own.
 pub struct Textbook {
     pub url: String,
-    pub pool_size: u32,
     _process: Child,
 }
 
@@ -43,7 +43,7 @@ impl Textbook {
             .spawn()
             .unwrap();
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next_line().await;
-        Self { url: url.unwrap().unwrap(), pool_size, _process: process }
+        Self { url: url.unwrap().unwrap(), _process: process }
     }
 }
 
@@ -84,6 +84,13 @@ async fn route(pool: &'static PgPool, request: Request<Body>) -> Response<Body> 
         "/onceward.v1.OrderService/CreateOrder" => unary!(writes::create_order),
         "/onceward.v1.BlogService/CreatePost" => unary!(writes::create_post),
         "/onceward.v1.BlogService/RecordView" => unary!(writes::record_view),
+        "/onceward.v1.BlogService/UpsertPost" => unary!(edits::upsert_post),
+        "/onceward.v1.BlogService/UpdatePost" => unary!(edits::update_post),
+        "/onceward.v1.BlogService/DeletePost" => unary!(edits::delete_post),
+        "/onceward.v1.OrderService/UpsertProduct" => unary!(edits::upsert_product),
+        "/onceward.v1.OrderService/AdjustStock" => unary!(edits::adjust_stock),
+        "/onceward.v1.OrderService/CancelOrder" => unary!(edits::cancel_order),
+        "/onceward.v1.OrderService/FulfillOrder" => unary!(edits::fulfill_order),
         "/onceward.v1.BlogService/GetPost" => unary!(reads::get_post),
         "/onceward.v1.BlogService/ListPosts" => unary!(reads::list_posts),
         _ => Status::unimplemented("the benchmark does not call this").into_http(),

@@ -18,13 +18,13 @@ use uuid::Uuid;
 use super::sql;
 
 /// A transaction that holds a key.
-struct Claimed {
-    transaction: PgTransaction<'static>,
+pub struct Claimed {
+    pub transaction: PgTransaction<'static>,
     key: String,
 }
 
 /// Claims the request's key, or gives the response that is recorded under it.
-async fn claim<Q: Name, A: Message + Default>(
+pub async fn claim<Q: Name, A: Message + Default>(
     pool: &PgPool,
     request: &Request<Q>,
 ) -> anyhow::Result<Result<Claimed, A>> {
@@ -42,7 +42,7 @@ async fn claim<Q: Name, A: Message + Default>(
 }
 
 impl Claimed {
-    async fn finish<A: Message>(mut self, response: A) -> anyhow::Result<A> {
+    pub async fn finish<A: Message>(mut self, response: A) -> anyhow::Result<A> {
         let record = sqlx::query(sql::RECORD).bind(self.key).bind(response.encode_to_vec());
         record.execute(&mut *self.transaction).await?;
         self.transaction.commit().await?;
