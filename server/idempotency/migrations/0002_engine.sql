@@ -1,10 +1,35 @@
 -- A key keeps the retention under which it was recorded. Where `retention` is set, it has been
 -- added to `finish_time`, which is then the time at which the key expires. So one index serves
--- keys of any retention, and a running 0.1.0, whose keys have none, deletes no others too early.
+-- keys of any retention, and a running 0.1.0, whose keys have none, takes no others for expired.
 ALTER TABLE onceward_idempotency.keys ADD COLUMN retention interval;
 
 -- Whether the operator's verdict is to be followed without confirmation.
 ALTER TABLE onceward_idempotency.leases ADD COLUMN forced boolean NOT NULL DEFAULT false;
+
+-- For each operation, the latest finish time among its keys that were deleted. So a service with a
+-- short retention leaves others able to settle. The empty name stands for every operation.
+CREATE TABLE onceward_idempotency.expiry_by_operation (
+    operation text COLLATE "C" PRIMARY KEY,
+    deleted_through timestamptz NOT NULL
+);
+
+-- When the latest erasure began.
+ALTER TABLE onceward_idempotency.expiry ADD COLUMN erase_time timestamptz NOT NULL DEFAULT '-infinity';
+
+INSERT INTO onceward_idempotency.expiry_by_operation
+SELECT '', deleted_through FROM onceward_idempotency.expiry;
+
+-- 0.1.0 would delete keys without noting that in the new table. Only its expiry inserts here.
+CREATE FUNCTION onceward_idempotency.refuse_old_expiry() RETURNS trigger
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    RAISE 'only newer servers expire the keys of this database: upgrade this server';
+END
+$$;
+
+CREATE TRIGGER refuse_old_expiry BEFORE INSERT ON onceward_idempotency.expiry
+FOR EACH ROW EXECUTE FUNCTION onceward_idempotency.refuse_old_expiry();
 
 -- An erased answer has a code and no body. 0.1.0 would not know what to say of one, and reads
 -- every key through `find`.

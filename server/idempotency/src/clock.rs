@@ -14,6 +14,12 @@ const TOLERANCE: Duration = Duration::from_secs(5);
 ///
 /// The engine keeps it current. While the two disagree, it logs that, and goes by the one that has
 /// kept pace with monotonic time since they last agreed.
+///
+/// | For | Use |
+/// |---|---|
+/// | The time of a new row | [`now`](Self::now) |
+/// | A time that queries will compare with SQL's `now()` | [`database_time`](Self::database_time) |
+/// | Deciding that something has expired | [`confirmed_time`](Self::confirmed_time) |
 #[derive(Clone, Default)]
 pub struct Clock(Arc<Mutex<State>>);
 
@@ -102,7 +108,7 @@ impl State {
 
     fn confirmed(&self, system: Reading) -> SystemTime {
         match self.last_agreed {
-            Some(_) => self.now(system),
+            Some(_) => self.database(system).min(self.now(system)),
             None => self.database(system).min(system.0),
         }
     }
@@ -157,7 +163,10 @@ mod tests {
             for (database, system) in [(wrong, right), (right, wrong)] {
                 let system = Reading(system, later);
                 let state = after(agreed, database, system);
-                assert_eq!((state.now(system), state.confirmed(system)), (right, right));
+                assert_eq!(
+                    (state.now(system), state.confirmed(system)),
+                    (right, right.min(database))
+                );
                 assert_eq!(state.database(system), database);
             }
         }

@@ -158,10 +158,17 @@ impl Error {
         self.0.metadata.iter().find(|entry| entry.0 == name).map(|entry| &*entry.1)
     }
 
-    /// Whether this is the key's recorded answer, which every repeat gets too. If not, send the
-    /// write again under the same key.
+    /// Whether this is the key's recorded answer, which every repeat gets too.
     pub fn is_final(&self) -> bool {
         self.0.finality == Finality::Recorded
+    }
+
+    /// Whether sending the write again under the same key may help, as after a lost connection.
+    pub fn is_transient(&self) -> bool {
+        use Code::*;
+        self.0.retry_after.is_some()
+            || self.0.finality == Finality::Unfinished
+            || matches!(self.0.code, Cancelled | DeadlineExceeded | Unavailable)
     }
 
     /// Whether it depends on state, so that a delayed copy of the request might not meet it.

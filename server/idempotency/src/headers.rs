@@ -18,11 +18,11 @@ const OUTCOME: HeaderName = HeaderName::from_static("idempotency-outcome");
 pub(crate) fn key(caller: String, headers: &HeaderMap, is_optional: bool) -> Result<Key, Error> {
     let mut values = headers.get_all(KEY).iter();
     match values.next() {
-        Some(value) if values.all(|other| other == value) => Key::parse(caller, value.as_bytes()),
+        Some(value) if values.all(|other| other == value) => Key::parse(&caller, value.as_bytes()),
         Some(_) => Err(key::invalid("was sent twice with different values")),
         None if is_optional => Ok(Key { caller, name: Uuid::now_v7().to_string() }),
         None => Err(KEY_MISSING.because(
-            "a write needs `idempotency-key` metadata: a value such as a UUID that is new for each \
+            "a write needs the header `idempotency-key`: a value such as a UUID that is new for each \
              operation and the same for each retry",
         )),
     }

@@ -12,17 +12,21 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    pub fn parse(caller: String, spelling: &[u8]) -> Result<Self, Error> {
-        if !spelling.iter().all(|byte| matches!(byte, b' '..=b'~')) {
+    pub fn new(caller: &str, name: &str) -> Result<Self, Error> {
+        if !name.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             return Err(invalid("may hold only printable ASCII characters"));
         }
-        let spelling = String::from_utf8_lossy(spelling);
-        let spelling = spelling.trim();
-        let name = unquote(spelling).unwrap_or_else(|| spelling.to_owned());
         if !(1..=MAX_LENGTH).contains(&name.len()) {
             return Err(invalid("must have 1 to 255 characters"));
         }
-        Ok(Self { caller, name })
+        Ok(Self { caller: caller.to_owned(), name: name.to_owned() })
+    }
+
+    /// From a header's value, which may have spaces and quotes around it.
+    pub fn parse(caller: &str, spelling: &[u8]) -> Result<Self, Error> {
+        let spelling = String::from_utf8_lossy(spelling);
+        let spelling = spelling.trim_matches(' ');
+        Self::new(caller, unquote(spelling).as_deref().unwrap_or(spelling))
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn in_progress() -> Error {
 /// Logs a fault in the server's code, and tells the caller no more than that there was one.
 pub(crate) fn internal(fault: &str) -> Error {
     tracing::error!("{fault}");
-    server_failed()
+    server_failed().caused_by(std::io::Error::other(fault))
 }
 
 pub(crate) fn server_failed() -> Error {

@@ -16,6 +16,7 @@ pub use self::create::CreateOrder;
 pub const QUERIES: &[IndexedQuery] = &[
     products::GET,
     products::LIST,
+    products::ADJUST,
     stock::READ,
     stock::LOCK_FREE,
     stock::LOCK,

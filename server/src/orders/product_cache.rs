@@ -5,13 +5,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Once},
 };
 
 use onceward_api::v1::Product;
 use onceward_support::lock;
 
 use super::{
+    products::LIST,
     row,
     stock::{READ, Stock},
 };
@@ -24,6 +25,7 @@ const BYTES_PER_ENTRY: usize = 280;
 pub struct ProductCache {
     reader: Reader,
     entries: Mutex<Entries>,
+    preload: Once,
 }
 
 #[derive(Default)]
@@ -34,11 +36,12 @@ struct Entries {
 
 impl ProductCache {
     pub fn new(reader: Reader) -> Self {
-        Self { reader, entries: Mutex::default() }
+        Self { reader, entries: Mutex::default(), preload: Once::new() }
     }
 
     /// Reads the products that it does not remember.
-    pub async fn get(&self, skus: Vec<&str>) -> sqlx::Result<Stock> {
+    pub async fn get(self: &Arc<Self>, skus: Vec<&str>) -> sqlx::Result<Stock> {
+        self.preload.call_once(|| drop(tokio::spawn(self.clone().load_catalogue())));
         let (mut products, mut missing) = (Vec::with_capacity(skus.len()), Vec::new());
         {
             let entries = lock(&self.entries);
@@ -55,6 +58,18 @@ impl ProductCache {
             products.extend(self.remember(read));
         }
         Ok(products.into_iter().collect())
+    }
+
+    /// Without this, a shop that has few orders would read nearly every product that is ordered.
+    async fn load_catalogue(self: Arc<Self>) -> sqlx::Result<()> {
+        let mut after = String::new();
+        while lock(&self.entries).bytes < MAX_BYTES / 2 {
+            let query = sqlx::query(LIST.sql).bind(after).bind(1000_i64).try_map(row::product);
+            let page = self.remember(self.reader.fetch(LIST.name, query).await?);
+            let Some(last) = page.last() else { break };
+            after = last.sku.clone();
+        }
+        Ok(())
     }
 
     pub fn remember(&self, products: impl IntoIterator<Item = Product>) -> Vec<Arc<Product>> {

@@ -3,7 +3,7 @@
 use onceward_api::v1::{
     AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
 };
-use onceward_idempotency::{Writes, database_error};
+use onceward_idempotency::database_error;
 use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
 use tonic::Status;
@@ -42,6 +42,19 @@ pub const LIST: IndexedQuery = IndexedQuery {
         "SELECT '', 21",
         "SELECT sku, 21 FROM onceward.products ORDER BY sku DESC OFFSET 30 LIMIT 1",
     ],
+};
+
+/// What is reserved may become available again, so their sum must fit in a `bigint` too.
+pub const ADJUST: IndexedQuery = IndexedQuery {
+    name: "adjust stock",
+    sql: concat!(
+        "UPDATE onceward.products SET available = available + $2::bigint
+         WHERE sku = $1 AND available::numeric + $2 BETWEEN 0 AND 9223372036854775807 - reserved
+         RETURNING ",
+        product_columns!()
+    ),
+    index: "products_pkey",
+    samples: &["SELECT 'sku', 1"],
 };
 
 pub async fn upsert(
@@ -88,18 +101,21 @@ pub async fn adjust_stock(
     AdjustStockRequest { sku, delta }: AdjustStockRequest,
 ) -> Result<Product, Status> {
     field::name("sku", &sku)?;
-    let mut stock = Stock::lock(connection, &[&sku]).await.map_err(database_error)?;
-    stock.check(&sku, delta.min(0).unsigned_abs())?;
-    // What is reserved may become available again, so their sum must fit too.
-    let product = stock.product(&sku)?;
-    if (product.available + product.reserved).checked_add(delta).is_none() {
-        return Err(AMOUNT_TOO_LARGE.because("the stock would not fit in 64 bits").into());
+    loop {
+        let query = sqlx::query(ADJUST.sql).bind(&sku).bind(delta).try_map(row::product);
+        let adjusted =
+            query.fetch_optional(&mut *connection).instrument(trace::database(ADJUST.name));
+        if let Some(product) = adjusted.await.map_err(database_error)? {
+            return Ok(product);
+        }
+        // Finds out why not. If the cause has gone meanwhile, the lock lets the next try succeed.
+        let stock = Stock::lock(connection, &[&sku]).await.map_err(database_error)?;
+        stock.check(&sku, delta.min(0).unsigned_abs())?;
+        let product = stock.product(&sku)?;
+        if (product.available + product.reserved).checked_add(delta).is_none() {
+            return Err(AMOUNT_TOO_LARGE.because("the stock would not fit in 64 bits").into());
+        }
     }
-    stock.add(&sku, delta, 0);
-    let mut writes = Writes::default();
-    stock.save(&mut writes);
-    writes.run(connection, "adjust stock").await.map_err(database_error)?;
-    stock.current().next().ok_or_else(|| stock::unknown(&sku))
 }
 
 pub async fn get(reader: &Reader, sku: &str) -> Result<Product, Status> {

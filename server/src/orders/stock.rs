@@ -1,4 +1,4 @@
-//! Reads products and moves their stock. Every change of stock goes through here.
+//! Reads products, and moves their stock for orders.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -1,6 +1,10 @@
 //! What a handler holds while it works.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{
+    marker::PhantomData,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use prost::Message;
 use sqlx::PgConnection;
@@ -72,7 +76,7 @@ impl<E: From<Error>> Claim<E> {
 
     /// What the last checkpoint recorded, or `None` if there has been none.
     pub fn progress<P: Message + Default>(&self) -> Result<Option<P>, E> {
-        let progress = self.0.lease.as_ref().map(|lease| P::decode(&*lease.progress));
+        let progress = self.read_lease().map(|lease| P::decode(&*lease.progress));
         Ok(progress
             .transpose()
             .map_err(|_| internal("a checkpoint does not decode as this type"))?)
@@ -113,7 +117,7 @@ impl<E: From<Error>> Claim<E> {
 
     /// What an operator has said through [`resolve`](crate::resolve), if anything.
     pub fn verdict(&self) -> Option<Verdict> {
-        self.0.lease.as_ref()?.verdict()
+        self.read_lease()?.verdict()
     }
 
     /// Whether the operator used [`force`](crate::force), and wants the verdict followed even if
@@ -122,8 +126,13 @@ impl<E: From<Error>> Claim<E> {
         self.0.lease.as_ref().is_some_and(|lease| lease.forced)
     }
 
+    fn read_lease(&self) -> Option<&Lease> {
+        self.0.is_read.store(true, Relaxed);
+        self.0.lease.as_ref()
+    }
+
     fn lease(&self, method: &str) -> Result<&Lease, Error> {
-        let lease = self.0.lease.as_ref().filter(|_| !self.0.is_in_doubt);
+        let lease = self.read_lease().filter(|_| !self.0.is_in_doubt);
         lease.ok_or_else(|| internal(&format!("Claim::{method} needs a checkpoint that succeeded")))
     }
 }

@@ -1,8 +1,9 @@
 //! The state that all of an engine's writes share, and their connections.
 
 use std::{
+    collections::HashMap,
     ops::{Deref, DerefMut},
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -52,6 +53,8 @@ pub(crate) struct Core {
     pub leases: Leases,
     pub recovery: Arc<Recovery>,
     pub in_flight: InFlightKeys,
+    /// Those that `Engine::once` has seen, by operation, since it defines one anew for each call.
+    pub mistakes: Mutex<HashMap<String, &'static str>>,
     pub metrics: Metrics,
     pub tasks: TaskTracker,
     pub stop: CancellationToken,
@@ -72,6 +75,7 @@ impl Core {
             connections: ConnectionCache::new(pool.clone()),
             recovery: Recovery::new(leases.clone(), tasks.clone(), stop.clone()),
             in_flight: InFlightKeys::default(),
+            mistakes: Mutex::default(),
             metrics: Metrics::new(),
             transactions: Arc::new(Semaphore::new(if size > 2 { size - 1 } else { size })),
             lock_retries: Semaphore::new(size.div_ceil(4)),
@@ -121,6 +125,11 @@ pub(crate) struct Transaction {
 impl Transaction {
     pub async fn commit(self) -> sqlx::Result<()> {
         self.inner.commit().instrument(trace::database("COMMIT")).await
+    }
+
+    /// For a transaction that is empty, and whose end nobody needs to wait for.
+    pub async fn close(self) {
+        self.inner.commit().await.ok();
     }
 
     /// Returns once the keys are free again. A failure is harmless: a broken connection rolls back.

@@ -34,6 +34,8 @@ pub struct Erasure {
     caller: String,
     #[prost(string, tag = "5")]
     key: String,
+    #[prost(string, tag = "6")]
+    eraser: String,
 }
 
 /// Leases come before keys, so that a write that finishes in between is found among the keys.
@@ -42,6 +44,13 @@ const SCAN_LEASES: u32 = 1;
 const SCAN_KEYS: u32 = 2;
 
 impl Erasure {
+    /// The start of an erasure that a handler of `operation` runs, after a
+    /// [checkpoint](super::Claim::checkpoint). It neither waits for that operation's unfinished
+    /// writes nor counts them, since it is one of them.
+    pub fn within(operation: &str) -> Self {
+        Self { eraser: operation.into(), ..Self::default() }
+    }
+
     /// Whether every key has been looked at.
     pub fn is_complete(&self) -> bool {
         self.step > SCAN_KEYS
@@ -54,8 +63,8 @@ impl Engine {
     ///
     /// First commit the change to your own rows, so that no later write can answer with what is to
     /// be erased. This waits for the writes that are in flight, and then reads every key, which
-    /// takes a while but costs other writes nothing. In a handler, call it after a
-    /// [checkpoint](super::Claim::checkpoint), or it would wait for that handler's transaction.
+    /// takes a while but costs other writes nothing. A handler would wait for itself, and so uses
+    /// [`erase_batch`](Self::erase_batch) with [`Erasure::within`].
     ///
     /// ```
     /// # async fn example(engine: onceward_idempotency::Engine) -> Result<(), onceward_idempotency::Error> {
@@ -72,7 +81,7 @@ impl Engine {
     }
 
     /// One bounded step of [`erase`](Self::erase), for a caller that stores `erasure` between steps
-    /// in order to resume. Start from its default.
+    /// in order to resume.
     pub async fn erase_batch(
         &self,
         erasure: &mut Erasure,
@@ -80,7 +89,7 @@ impl Engine {
     ) -> Result<(), Error> {
         let table = match erasure.step {
             WAIT_FOR_WRITES => {
-                self.wait_for_open_writes().await?;
+                self.wait_for_attempts(&erasure.eraser).await?;
                 erasure.step += 1;
                 return Ok(());
             }
@@ -90,9 +99,11 @@ impl Engine {
         };
         let mut transaction = upkeep(&self.0.pool).await?;
         let rows = erasure::scan(&mut transaction, table, (&erasure.caller, &erasure.key)).await?;
-        let matching = rows
-            .iter()
-            .filter(|(row, has_body)| *has_body && !row.operation.is_empty() && matches(row));
+        let is_own =
+            |row: &Recorded| erasure.step == SCAN_LEASES && row.operation == erasure.eraser;
+        let matching = rows.iter().filter(|(row, has_body)| {
+            *has_body && !row.operation.is_empty() && !is_own(row) && matches(row)
+        });
         let key =
             |(row, _): &(Recorded, _)| Key { caller: row.caller.clone(), name: row.key.clone() };
         let keys = Vec::from_iter(matching.map(key));
@@ -109,14 +120,21 @@ impl Engine {
         Ok(())
     }
 
-    /// A write that is in flight may have read what is to be erased, and record it later.
-    async fn wait_for_open_writes(&self) -> sqlx::Result<()> {
-        let open = async || erasure::open_writes(&mut *self.0.pool.acquire().await?).await;
-        let mut waiting_for = open().await?;
-        while !waiting_for.is_empty() {
-            sleep(POLL).await;
-            let still_open = open().await?;
-            waiting_for.retain(|transaction| still_open.contains(transaction));
+    /// An attempt that is under way may have read what is to be erased, and record it later.
+    async fn wait_for_attempts(&self, eraser: &str) -> sqlx::Result<()> {
+        let mut transaction = upkeep(&self.0.pool).await?;
+        erasure::begin(&mut transaction).await?;
+        transaction.commit().await?;
+        let under_way =
+            async || erasure::attempts(&mut *self.0.pool.acquire().await?, eraser).await;
+        // Twice, since a transaction that ends in a checkpoint goes on as a lease.
+        for _ in 0..2 {
+            let mut waiting_for = under_way().await?;
+            while !waiting_for.is_empty() {
+                sleep(POLL).await;
+                let still = under_way().await?;
+                waiting_for.retain(|attempt| still.contains(attempt));
+            }
         }
         Ok(())
     }

@@ -79,7 +79,7 @@ pub(super) fn start_group<'a>(
     span
 }
 
-/// Sends the members of a group that failed to run alone, so that one never fails another.
+/// Drops the waiters of a group that failed. Each then runs alone, so that none fails another.
 pub(super) fn disband(core: &Core, waiters: Vec<Waiter>, cause: &Error) {
     log_failure(cause, "its members run alone");
     if cause.0.conflict == Some(Conflict::LockTimeout) && core.settings.retries_lock_timeouts() {

@@ -1,8 +1,9 @@
 //! The engine behind every front end, and the front end for plain code: [`Engine::once`].
 //!
 //! To follow a write through the source, read `execute.rs`, which decides between running and
-//! replaying, and then `sequence.rs`, which claims, works, records and commits.
+//! replaying, then `attempt.rs`, and then `sequence.rs`, which claims, works, records and commits.
 
+mod attempt;
 mod blocked;
 mod builder;
 mod claim;
@@ -25,6 +26,17 @@ mod settle;
 mod work;
 mod write;
 
+pub(crate) use self::{
+    attempt::{Handler, recovery_entries},
+    claim::Slot,
+    core::Core,
+    detach::finish_if_dropped,
+    execute::execute_or_replay,
+    fingerprint::Fingerprint,
+    metrics::MetricLabel,
+    replay::{Answer, erased},
+    write::{Ending, Operation as Definition, Write},
+};
 pub use self::{
     builder::{Builder, SetupError},
     claim::Claim,
@@ -32,15 +44,5 @@ pub use self::{
     erase::Erasure,
     once::{Operation, Reply},
     settle::KeyState,
-};
-pub(crate) use self::{
-    claim::Slot,
-    core::Core,
-    detach::finish_if_dropped,
-    execute::{Handler, execute_or_replay, resumer},
-    fingerprint::Fingerprint,
-    metrics::MetricLabel,
-    replay::{Answer, erased},
-    write::{Ending, Operation as Definition, Write},
 };
 pub use crate::store::erasure::Recorded;

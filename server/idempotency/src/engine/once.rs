@@ -1,15 +1,20 @@
 //! The front end for plain code: a queue consumer, a webhook receiver, a nightly job.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{
+    marker::PhantomData,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use onceward_support::lock;
 use prost::Message;
 
 use super::{
+    attempt::{Handler, recovery_entries},
     claim::{Claim, Slot},
     core::Engine,
-    execute::{Handler, execute_or_replay, resumer},
+    execute::execute_or_replay,
     fingerprint::Fingerprint,
     write::{self, Ending, Write},
 };
@@ -38,7 +43,9 @@ impl Engine {
     /// - A repeat must have the same `operation` and `request`, or gets `IDEMPOTENCY_KEY_REUSED`.
     /// - The value is recorded as a protobuf message. `()`, `bool`, numbers, `String` and `Vec<u8>`
     ///   are such messages already.
-    /// - If an error [is final](Error::is_final), every repeat gets it. Otherwise, call again.
+    /// - If an error [is final](Error::is_final), every repeat gets it. If it [is
+    ///   transient](Error::is_transient), call again. Any other needs a person, and its
+    ///   [source](std::error::Error::source) has the cause.
     ///
     /// A clone of `work` runs after a serialization failure. It is undone if this future is dropped.
     /// Work that needs a [checkpoint](Claim::checkpoint) must be an [`operation`](Self::operation).
@@ -71,9 +78,21 @@ impl Engine {
         work: impl AsyncFnOnce(&mut Claim) -> Result<T, Error> + Clone,
     ) -> Result<Reply<T>, Error> {
         let remedy = "make it with Engine::operation instead of Engine::once";
-        let operation = write::Operation { lacks_recovery: Some(remedy), ..self.define(operation) };
+        let mistake =
+            lock(&self.0.mistakes).get(operation).map_or_else(OnceLock::new, |&known| known.into());
+        let definition = Arc::new(write::Operation {
+            lacks_recovery: Some(remedy),
+            mistake,
+            ..self.define(operation)
+        });
         let request = Bytes::copy_from_slice(request.as_ref());
-        self.execute(caller, key, Arc::new(operation), request, Closure(work, PhantomData)).await
+        let reply = self
+            .execute(caller, key, definition.clone(), request, Closure(work, PhantomData))
+            .await;
+        if let Some(mistake) = definition.mistake.get() {
+            lock(&self.0.mistakes).insert(operation.to_owned(), mistake);
+        }
+        reply
     }
 
     /// Like [`once`](Self::once), for work that [checkpoints](Claim::checkpoint). If the process
@@ -81,11 +100,12 @@ impl Engine {
     ///
     /// ```
     /// # use onceward_idempotency::{Engine, Error};
-    /// # async fn send_mail(_key: &str, _text: &[u8]) -> Result<(), Error> { Ok(()) }
-    /// # async fn example(engine: Engine) -> Result<(), Error> {
-    /// let send_report = engine.operation("send-report", async |mut claim, report| {
+    /// # #[derive(Clone)] struct Mailer;
+    /// # impl Mailer { async fn send(&self, _key: &str, _text: &[u8]) -> Result<(), Error> { Ok(()) } }
+    /// # async fn example(engine: Engine, mailer: Mailer) -> Result<(), Error> {
+    /// let send_report = engine.operation("send-report", async move |mut claim, report| {
     ///     claim.checkpoint(&()).await?;
-    ///     send_mail(&claim.derive_key("mail")?, &report).await
+    ///     mailer.send(&claim.derive_key("mail")?, &report).await
     /// });
     /// send_report.once("nightly", "2027-01-04", "All is well").await?;
     /// # Ok(()) }
@@ -97,7 +117,7 @@ impl Engine {
     pub fn operation<T, F>(
         &self,
         name: &str,
-        work: impl Fn(Claim, Bytes) -> F + Send + Sync + 'static,
+        work: impl FnOnce(Claim, Bytes) -> F + Clone + Send + Sync + 'static,
     ) -> Operation<T>
     where
         T: Message + Default + 'static,
@@ -105,13 +125,13 @@ impl Engine {
     {
         assert!(!self.0.recovery.has(name), "the engine has an operation named {name} already");
         let work: Arc<Work> = Arc::new(move |slot, request| {
-            let working = Slot::claim(Some(slot)).map(|claim| work(claim, request));
+            let working = Slot::claim(Some(slot)).map(|claim| work.clone()(claim, request));
             Box::pin(async { Ok(Outcome::success(working?.await?.encode_to_vec())) })
         });
         let (definition, resume) = (Arc::new(self.define(name)), work.clone());
-        self.0
-            .recovery
-            .register(resumer(&self.0, &definition, move |slot, request| resume(slot, request)));
+        self.0.recovery.register(recovery_entries(&self.0, &definition, move |slot, request| {
+            resume(slot, request)
+        }));
         Operation { engine: self.clone(), definition, work, value: PhantomData }
     }
 
@@ -132,7 +152,7 @@ impl Engine {
         request: Bytes,
         handler: impl Handler,
     ) -> Result<Reply<T>, Error> {
-        let key = Key::parse(caller.to_owned(), key.as_bytes())?;
+        let key = Key::new(caller, key)?;
         let fingerprints =
             operation.names().map(|name| Fingerprint::of_bytes(name, &request)).collect();
         let write = Write::new(key, operation, request, fingerprints);

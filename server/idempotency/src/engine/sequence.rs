@@ -97,8 +97,8 @@ async fn end_one(work: &mut Work, ending: Ending) -> Attempt {
     let outcome = match ending {
         Err(error) if !is_final(work, &error) => Err(error),
         // Only code that has seen the checkpoint knows what is left to do or to undo.
-        _ if work.lease.is_some() && !work.is_taken => {
-            Err(internal("a resumed request was answered without its Claim being taken"))
+        _ if work.lease.is_some() && !work.has_reached_handler() => {
+            Err(internal("a resumed request was answered without a look at its checkpoint"))
         }
         // After a checkpoint a refusal commits, since its last writes may put something back.
         Err(refusal) if work.lease.is_some() => Ok((operation.record_refusal)(refusal)),

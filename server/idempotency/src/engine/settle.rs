@@ -71,36 +71,36 @@ impl TryFrom<Option<Stored>> for KeyState {
 impl Engine {
     /// What is committed under one of a caller's keys, if anything.
     pub async fn look_up(&self, caller: &str, key: &str) -> Result<Option<KeyState>, Error> {
-        self.find(caller, key).await?.map(|stored| Some(stored).try_into()).transpose()
+        self.find(&Key::new(caller, key)?).await?.map(|stored| Some(stored).try_into()).transpose()
     }
 
     /// Like [`look_up`](Self::look_up), but makes an unknown key void, so that no delayed request
     /// runs under it.
     ///
-    /// Fails with `KEY_TOO_OLD` if a key first sent at `first_sent` may have expired since.
+    /// Fails with `KEY_TOO_OLD` if a key first sent at `first_sent` may have expired since, under the
+    /// retention of any engine on the database.
     pub async fn settle(
         &self,
         caller: &str,
         key: &str,
         first_sent: SystemTime,
     ) -> Result<KeyState, Error> {
-        self.find_or_void(caller, key, first_sent).await?.try_into()
+        self.find_or_void(Key::new(caller, key)?, first_sent, None).await?.try_into()
     }
 
-    pub(crate) async fn find(&self, caller: &str, key: &str) -> Result<Option<Stored>, Error> {
-        let key = Key::parse(caller.to_owned(), key.as_bytes())?;
-        Ok(keys::find(&self.0.connections, &[&key]).await?.remove(0))
+    pub(crate) async fn find(&self, key: &Key) -> Result<Option<Stored>, Error> {
+        Ok(keys::find(&self.0.connections, &[key]).await?.remove(0))
     }
 
     /// `None` if another transaction has the key for as long as a request would wait.
+    /// `operations` are those that the key may have been sent to, if that is known.
     pub(crate) async fn find_or_void(
         &self,
-        caller: &str,
-        key: &str,
+        key: Key,
         first_sent: SystemTime,
+        operations: Option<&[&str]>,
     ) -> Result<Option<Stored>, Error> {
         let Self(core) = self;
-        let key = Key::parse(caller.to_owned(), key.as_bytes())?;
         let void = Arc::new(Operation::new(&core.settings, "", |_| Outcome::default()));
         let writes = [Write::new(key, void, Bytes::new(), Vec::new())];
         // The caller's clock may be ahead of the database's.
@@ -112,6 +112,7 @@ impl Engine {
                 claim.transaction().await?,
                 earliest,
                 core.settings.retention,
+                operations,
             )
             .await?
             {

@@ -2,7 +2,10 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -18,7 +21,7 @@ use crate::{
     error::Error,
     reasons::{self, in_progress, internal},
     store::{
-        keys::{self, Outcome},
+        keys::{self, Outcome, Recording},
         leases::{self, Fence, Lease},
     },
 };
@@ -33,6 +36,8 @@ pub(super) struct Work {
     pub lease: Option<Lease>,
     /// Whether the handler has taken its claim.
     pub is_taken: bool,
+    /// Whether the handler has read its progress or its verdict.
+    pub is_read: AtomicBool,
     /// Whether the handler has asked for a transaction or a checkpoint.
     pub is_used: bool,
     /// When to resume, if the handler has suspended the attempt.
@@ -80,6 +85,7 @@ impl Work {
             writes,
             lease,
             is_taken: false,
+            is_read: AtomicBool::new(false),
             is_used: false,
             look_again: None,
             is_in_doubt: false,
@@ -91,6 +97,12 @@ impl Work {
 
     pub fn first(&self) -> &Write {
         &self.writes[0]
+    }
+
+    /// Whether code that knows of checkpoints has run. Taking the claim does not show that: an axum
+    /// extractor that follows it can still reject the request.
+    pub fn has_reached_handler(&self) -> bool {
+        self.is_used || self.is_read.load(Relaxed)
     }
 
     /// Keeps the key held for as long as the future is polled: it renews the lease once there is
@@ -199,21 +211,29 @@ impl Work {
         outcomes: &[Option<&Outcome>],
         is_first: bool,
     ) -> Result<(), Error> {
-        let (settings, keys) = (&self.core.settings, Write::claims(&self.writes).keys);
-        let recorded = keys::record(&mut transaction, &keys, outcomes, self.core.retention()).await;
-        if let Err(error) = recorded {
-            if keys::transaction_was_ended(&error) {
-                self.writes[0].operation.disable("ended its Claim's transaction and then went on");
+        let (core, keys) = (&self.core, Write::claims(&self.writes).keys);
+        let recording = keys::record(&mut transaction, &keys, outcomes, core.retention()).await;
+        let committed = match recording {
+            Ok(Recording::Committed) => {
+                core.tasks.spawn(transaction.close());
+                Ok(())
             }
-            transaction.rollback().await;
-            return Err(error.into());
+            Ok(Recording::Open) => transaction.commit().await,
+            Err(error) => {
+                transaction.rollback().await;
+                Err(error)
+            }
+        };
+        let Err(error) = committed else {
+            (core.settings.after_commit)();
+            return Ok(());
+        };
+        if keys::transaction_was_ended(&error) {
+            self.writes[0].operation.disable("ended its Claim's transaction and then went on");
         }
-        transaction.commit().await.map_err(|error| {
-            let refusal = error.as_database_error().filter(|_| is_first);
-            refusal.and_then(&settings.on_commit_error).unwrap_or_else(|| error.into())
-        })?;
-        (settings.after_commit)();
-        Ok(())
+        let refusal =
+            error.as_database_error().filter(|_| is_first).and_then(&core.settings.on_commit_error);
+        Err(refusal.unwrap_or_else(|| error.into()))
     }
 
     /// Undoes what is not committed, and gives up the lease if there is one. Failing at that is

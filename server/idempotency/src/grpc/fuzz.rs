@@ -77,11 +77,11 @@ proptest! {
             vec(b' '..=b'~', 250..260),
         ],
     ) {
-        if let Ok(key) = Key::parse("ann".into(), &spelling) {
+        if let Ok(key) = Key::parse("ann", &spelling) {
             prop_assert!((1..=255).contains(&key.name.len()));
             prop_assert!(key.name.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()));
             let quoted = format!("\"{}\"", key.name.replace('\\', r"\\").replace('"', "\\\""));
-            prop_assert_eq!(Key::parse("ann".into(), quoted.as_bytes()).ok(), Some(key));
+            prop_assert_eq!(Key::parse("ann", quoted.as_bytes()).ok(), Some(key));
         }
     }
 }

@@ -1,8 +1,18 @@
 //! Calls the services inside the layer.
 
-use std::convert::Infallible;
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::Poll,
+};
 
+use bytes::Bytes;
+use futures_util::stream;
 use http::{Method, Request, Response, Version, header, request::Parts};
+use http_body_util::StreamBody;
 use tonic::{Code, Status, body::Body, metadata::GRPC_CONTENT_TYPE};
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
@@ -39,11 +49,34 @@ pub(super) async fn call(services: Services, mut head: Parts, frame: Frame, slot
     outcome::from_http(response).await
 }
 
-/// Sends a call that has no message, which tonic turns away before any handler with `INTERNAL`.
-/// Returns the status if something else turned it away first, such as an interceptor.
+/// Sends a call that has no message, and so reaches no handler. If it is answered before anything
+/// has asked for its body, something has turned it away, such as an interceptor.
 pub(super) async fn objection(services: Services, head: Parts) -> Option<Status> {
-    let Ok(response) = services.oneshot(Request::from_parts(head, Body::empty())).await;
-    Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Internal)
+    let was_read = Arc::new(AtomicBool::new(false));
+    let reading = was_read.clone();
+    let body = StreamBody::new(stream::poll_fn(move |_| {
+        reading.store(true, Relaxed);
+        Poll::Ready(None::<Result<http_body::Frame<Bytes>, Status>>)
+    }));
+    let Ok(response) = services.oneshot(Request::from_parts(head, Body::new(body))).await;
+    if was_read.load(Relaxed) {
+        return None;
+    }
+    // gRPC's own mapping of HTTP statuses.
+    let code = match response.status().as_u16() {
+        401 => Code::Unauthenticated,
+        403 => Code::PermissionDenied,
+        404 => Code::Unimplemented,
+        429 | 502..=504 => Code::Unavailable,
+        _ => Code::Unknown,
+    };
+    let status =
+        Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok);
+    Some(
+        status.unwrap_or_else(|| {
+            Status::new(code, format!("the call got HTTP {}", response.status()))
+        }),
+    )
 }
 
 /// The head of a call that has no metadata.

@@ -8,6 +8,7 @@ use tonic::Status;
 use super::{layer::IdempotencyLayer, outcome};
 use crate::{
     engine,
+    key::Key,
     store::keys::{Stage, Stored},
 };
 
@@ -51,7 +52,7 @@ impl KeyState {
 impl IdempotencyLayer {
     /// What is committed under one of a caller's keys, if anything.
     pub async fn look_up(&self, caller: &str, key: &str) -> Result<Option<KeyState>, Status> {
-        let stored = self.engine().find(caller, key).await?;
+        let stored = self.engine().find(&Key::parse(caller, key.as_bytes())?).await?;
         stored.map(|stored| KeyState::new(Some(stored))).transpose()
     }
 
@@ -82,6 +83,13 @@ impl IdempotencyLayer {
         key: &str,
         first_sent: SystemTime,
     ) -> Result<KeyState, Status> {
-        KeyState::new(self.engine().find_or_void(caller, key, first_sent).await?)
+        let writes = Vec::from_iter(
+            self.0.methods.values().flatten().flat_map(|method| method.operation.names()),
+        );
+        KeyState::new(
+            self.engine()
+                .find_or_void(Key::parse(caller, key.as_bytes())?, first_sent, Some(&writes))
+                .await?,
+        )
     }
 }

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     engine::{
         Answer, Ending, Engine, Handler, MetricLabel, Slot, Write, execute_or_replay,
-        finish_if_dropped, group::Group, resumer,
+        finish_if_dropped, group::Group, recovery_entries,
     },
     headers,
     reasons::UNKNOWN_METHOD,
@@ -192,7 +192,7 @@ impl Routes {
             let resume = move |slot, message: Bytes| {
                 handler::call(services.clone(), head.clone(), Frame::new(&message), slot)
             };
-            resumable.extend(resumer(core, &method.operation, resume));
+            resumable.extend(recovery_entries(core, &method.operation, resume));
         }
         core.recovery.register(resumable);
         intercepted

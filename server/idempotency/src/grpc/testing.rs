@@ -47,7 +47,7 @@ impl Engine {
         R: Message + Default,
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let (name, key) = (type_name::<M>(), Key::parse(caller.to_owned(), key.as_bytes())?);
+        let (name, key) = (type_name::<M>(), Key::new(caller, key)?);
         let operation = Arc::new(Definition::new(&self.0.settings, name, outcome::record_refusal));
         let fingerprints = vec![Fingerprint::of_bytes(name, b"")];
         let write =

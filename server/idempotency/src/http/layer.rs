@@ -11,7 +11,7 @@ use std::{
 use axum::{
     Router,
     body::{Body, to_bytes},
-    extract::{MatchedPath, Request},
+    extract::{MatchedPath, NestedPath, Request},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
@@ -29,7 +29,7 @@ use super::{
 use crate::{
     engine::{
         Definition, Ending, Engine, Handler, Slot, Write, execute_or_replay, finish_if_dropped,
-        resumer,
+        recovery_entries,
     },
     error::Error,
     headers,
@@ -83,14 +83,15 @@ impl IdempotencyLayer {
         }
     }
 
-    /// The largest body of a write, and of its response. The default is 4 MiB.
+    /// The largest body of a write, and of its response. The default is 4 MiB. axum's extractors
+    /// have a limit of their own, `DefaultBodyLimit`.
     pub fn max_body_bytes(mut self, bytes: usize) -> Self {
         self.max_body_bytes = bytes;
         self
     }
 
-    /// Accepts writes to a route, such as `/orders/{id}`, that have no key, while its callers are
-    /// being moved over. Each such request is a new write.
+    /// Accepts writes to a route, such as `/orders/{id}` with any prefix that it is nested under,
+    /// that have no key, while its callers are being moved over. Each such request is a new write.
     pub fn optional_key(mut self, route: &str) -> Self {
         self.optional_keys.push(route.into());
         self
@@ -104,8 +105,8 @@ impl IdempotencyLayer {
     }
 
     /// Puts the layer around every route of `router`, and has recovery resume their checkpoints.
-    /// Add authentication afterwards: a recovered request has its method, path, query, body and
-    /// content type, and no other header.
+    /// Give the router its state first, and add authentication afterwards: a recovered request has its method, path, query, body and
+    /// content type, and no other header. A handler must not need one once it has a checkpoint.
     ///
     /// # Panics
     ///
@@ -123,18 +124,20 @@ impl IdempotencyLayer {
             async move { call(inner, StoredRequest::restore(stored)?, slot, limit).await }
         };
         let operation = Definition::new(&core.settings, &self.name, response::record_refusal);
-        core.recovery.register(resumer(core, &Arc::new(operation), resume));
+        core.recovery.register(recovery_entries(core, &Arc::new(operation), resume));
         router.layer(Self { has_recovery: true, operations: Arc::default(), ..self })
     }
 
     /// Without a router in front, all of a service's paths count as one route.
     fn operation(&self, head: &Parts, route: &str) -> Arc<Definition> {
         let define = |label: &String| {
-            let remedy = "apply the layer with IdempotencyLayer::protect";
+            // Recovery calls the protected router, and so skips any that it is nested in.
+            let prefix = head.extensions.get().map_or("", NestedPath::as_str);
+            let remedy = "apply the layer with IdempotencyLayer::protect, to a router that has all of the route's path parameters";
             Arc::new(Definition {
                 label: label.as_str().into(),
                 must_take_claim: !self.without_claim.iter().any(|named| named == route),
-                lacks_recovery: (!self.has_recovery).then_some(remedy),
+                lacks_recovery: (!self.has_recovery || prefix.contains('{')).then_some(remedy),
                 ..Definition::new(&self.engine.0.settings, &self.name, response::record_refusal)
             })
         };

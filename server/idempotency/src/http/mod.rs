@@ -36,8 +36,8 @@
 //!
 //! | The handler answers | Its writes | Its answer |
 //! |---|---|---|
-//! | 2xx or 3xx | Commit | Is recorded |
-//! | 5xx, 401, 403, 408, 425, 429, or an error with `Retry-After` | Are undone | Is not, and the key stays usable |
+//! | 2xx, or a 3xx that is not below | Commit | Is recorded |
+//! | 5xx, 307, 308, 401, 403, 405, 408, 413, 415, 425, 429, or an error with `Retry-After` | Are undone | Is not, and the key stays usable |
 //! | Any other 4xx | Are undone | Is recorded as a refusal, with `Idempotency-Outcome: recorded` |
 //! | An [`Error`](crate::Error) | Are undone | Is recorded if it is a refusal |
 //!

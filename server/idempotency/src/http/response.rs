@@ -57,9 +57,11 @@ impl Buffered {
             "title": status.canonical_reason(),
             "status": status.as_u16(),
             "detail": error.message(),
-            "reason": error.0.reason,
             "metadata": metadata,
         });
+        if !error.0.reason.is_empty() {
+            problem["reason"] = json!(error.0.reason);
+        }
         if let Some(field) = &error.0.field {
             problem["field"] = json!(field);
         }
@@ -115,10 +117,14 @@ pub(super) async fn read(response: Response, limit: usize) -> Ending {
     let body = to_bytes(body, limit).await.map_err(unread)?;
     let response = Buffered { status: head.status, headers: head.headers, body };
     let code = match head.status.as_u16() {
+        // These ask for the same request at another address.
+        307 | 308 => Code::Unavailable,
         ..=399 => return Ok(response.record(0)),
         401 => Code::Unauthenticated,
         403 => Code::PermissionDenied,
         429 => Code::ResourceExhausted,
+        // These are about headers and limits, which a retry may mend without changing the request.
+        405 | 413 | 415 => Code::InvalidArgument,
         408 | 425 | 500.. => Code::Unavailable,
         _ => Code::FailedPrecondition,
     };

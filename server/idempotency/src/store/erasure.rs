@@ -1,8 +1,10 @@
 //! The statements that walk `keys` and `leases` in order, and erase answers.
 
+use std::time::Duration;
+
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
-use super::keys::columns;
+use super::{keys::columns, time::interval};
 use crate::key::Key;
 
 /// A stored answer, or the request and progress of a write that is unfinished.
@@ -88,15 +90,40 @@ pub(crate) async fn erase(transaction: &mut PgConnection, keys: &[&Key]) -> sqlx
     Ok(query.execute(transaction).await?.rows_affected())
 }
 
-/// The transactions that have claimed or resumed a write and not ended.
-pub(crate) async fn open_writes(connection: &mut PgConnection) -> sqlx::Result<Vec<String>> {
-    sqlx::query_scalar(
+/// Notes that an erasure begins.
+pub(crate) async fn begin(transaction: &mut PgConnection) -> sqlx::Result<()> {
+    let sql = "UPDATE onceward_idempotency.expiry SET erase_time = clock_timestamp()";
+    sqlx::query(sql).execute(transaction).await.map(drop)
+}
+
+/// Whether an erasure began in the last `period`, with some slack for the time that this query
+/// takes to arrive.
+pub(crate) async fn began_within(
+    transaction: &mut PgConnection,
+    period: Duration,
+) -> sqlx::Result<bool> {
+    let query = sqlx::query_scalar(
+        "SELECT erase_time BETWEEN clock_timestamp() - $1 AND clock_timestamp()
+         FROM onceward_idempotency.expiry",
+    );
+    query.bind(interval(period + Duration::from_millis(100))).fetch_one(transaction).await
+}
+
+/// Names each attempt that is under way: its transaction, or its hold on a lease. Leases of the
+/// operation `except` are left out.
+pub(crate) async fn attempts(
+    connection: &mut PgConnection,
+    except: &str,
+) -> sqlx::Result<Vec<String>> {
+    let query = sqlx::query_scalar(
         "SELECT virtualtransaction FROM pg_locks
          WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())
              AND relation IN
                  ('onceward_idempotency.keys'::regclass, 'onceward_idempotency.leases'::regclass)
-             AND mode IN ('RowShareLock', 'RowExclusiveLock')",
-    )
-    .fetch_all(connection)
-    .await
+             AND mode IN ('RowShareLock', 'RowExclusiveLock')
+         UNION ALL
+         SELECT id || ' ' || attempt FROM onceward_idempotency.leases
+         WHERE held AND due_time > now() AND method <> $1",
+    );
+    query.bind(except).fetch_all(connection).await
 }

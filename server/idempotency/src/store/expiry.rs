@@ -24,12 +24,17 @@ pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
           ), deleted AS (
               DELETE FROM onceward_idempotency.keys
               WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NOT NULL))
-              RETURNING finish_time - retention AS finish_time
+              RETURNING method, finish_time - retention AS finish_time
           ), noted AS (
-              INSERT INTO onceward_idempotency.expiry AS expiry (deleted_through)
-              SELECT max(finish_time) FROM deleted HAVING count(*) > 0
-              ON CONFLICT (only_row) DO UPDATE
-              SET deleted_through = greatest(expiry.deleted_through, excluded.deleted_through)
+              INSERT INTO onceward_idempotency.expiry_by_operation AS noted
+              SELECT method, max(finish_time) FROM deleted WHERE method IS NOT NULL
+              GROUP BY method ORDER BY method
+              ON CONFLICT (operation) DO UPDATE
+              SET deleted_through = greatest(noted.deleted_through, excluded.deleted_through)
+          ), noted_for_all AS (
+              UPDATE onceward_idempotency.expiry
+              SET deleted_through = (SELECT max(finish_time) FROM deleted)
+              WHERE only_row AND deleted_through < (SELECT max(finish_time) FROM deleted)
           )
           SELECT count(*) = $2 OR count(retention) < count(*) FROM due",
     index: "keys_by_finish_time",
@@ -61,15 +66,25 @@ pub(crate) async fn delete(
     Ok(more)
 }
 
-/// Whether a key that finished at `time` would be gone, or be due to go under `retention`.
+/// Whether a key that finished at `time` would be gone, or be due to go under `retention`. Without
+/// `operations`, it may have been any operation's.
 pub(crate) async fn may_have_expired(
     connection: &mut PgConnection,
     time: SystemTime,
     retention: Duration,
+    operations: Option<&[&str]>,
 ) -> sqlx::Result<bool> {
-    let sql = "SELECT $1 <= greatest(deleted_through, now() - $2) FROM onceward_idempotency.expiry";
-    let query = sqlx::query_scalar(sql).bind(Timestamp(time)).bind(interval(retention));
-    query.fetch_one(connection).await
+    let query = sqlx::query_scalar(
+        "SELECT $1 <= greatest(max(deleted_through), now() - $2)
+         FROM onceward_idempotency.expiry_by_operation
+         WHERE $3::text[] IS NULL OR operation = ANY($3 || ''::text)",
+    );
+    query
+        .bind(Timestamp(time))
+        .bind(interval(retention))
+        .bind(operations)
+        .fetch_one(connection)
+        .await
 }
 
 pub(crate) async fn database_time(connection: &mut PgConnection) -> sqlx::Result<SystemTime> {

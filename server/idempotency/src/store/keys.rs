@@ -1,15 +1,18 @@
 //! The statements on `keys`. Each takes a set, so that one request and a group share them.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use onceward_support::{ConnectionCache, trace};
-use sqlx::{PgConnection, Row, postgres::PgRow};
+use sqlx::{AssertSqlSafe, PgConnection, Row, postgres::PgRow};
 use tracing::Instrument;
 use uuid::Uuid;
 
 use super::time::{Timestamp, interval};
 use crate::key::Key;
+
+/// A larger outcome costs more to parse as text than the round trip that this would save.
+const MAX_INLINE_BYTES: usize = 16 << 10;
 
 /// How a write ended. Only its front end knows what the bytes mean.
 #[derive(Clone, Debug, Default)]
@@ -119,6 +122,13 @@ pub(crate) async fn find(
     Ok(found)
 }
 
+/// What [`record`] has left of its transaction.
+pub(crate) enum Recording {
+    Open,
+    /// It has committed, and an empty one has taken its place.
+    Committed,
+}
+
 /// Records the outcome of each claimed key. `None` marks a key as unfinished, so that it stays.
 ///
 /// This is the last statement before a commit. sqlx does not notice when PostgreSQL answers COMMIT
@@ -128,7 +138,14 @@ pub(crate) async fn record(
     keys: &[&Key],
     outcomes: &[Option<&Outcome>],
     retention: Retention,
-) -> sqlx::Result<()> {
+) -> sqlx::Result<Recording> {
+    if let ([key], [Some(outcome)]) = (keys, outcomes)
+        && outcome.body.len() + outcome.metadata.len() <= MAX_INLINE_BYTES
+    {
+        return record_and_commit(connection, key, outcome, retention)
+            .await
+            .map(|()| Recording::Committed);
+    }
     let (callers, names) = columns(keys);
     let sql = "SELECT onceward_idempotency.record_outcomes($1, $2, $3, $4, $5, $6, $7)";
     let recorded: i64 = sqlx::query_scalar(sql)
@@ -147,7 +164,34 @@ pub(crate) async fn record(
     if recorded as usize != keys.len() {
         return Err(sqlx::Error::RowNotFound);
     }
-    Ok(())
+    Ok(Recording::Open)
+}
+
+/// sqlx cannot pipeline, so two statements share a round trip only as text, here with every value
+/// in hexadecimal. That makes a lone write about a sixth faster with the database a millisecond
+/// away. `AND CHAIN` leaves a transaction open, as sqlx believes there is.
+async fn record_and_commit(
+    connection: &mut PgConnection,
+    key: &Key,
+    outcome: &Outcome,
+    retention: Retention,
+) -> sqlx::Result<()> {
+    let bytes = |bytes: &[u8]| format!("decode('{}', 'hex')", hex::encode(bytes));
+    let text = |text: &str| format!("convert_from({}, 'UTF8')", bytes(text.as_bytes()));
+    let sql = format!(
+        "SELECT onceward_idempotency.expect_rows(onceward_idempotency.record_outcomes(ARRAY[{}], \
+         ARRAY[{}], '{{{}}}', ARRAY[{}], ARRAY[{}], to_timestamp({}), '{} microseconds'), 1, true); \
+         COMMIT AND CHAIN",
+        text(&key.caller),
+        text(&key.name),
+        outcome.code,
+        bytes(&outcome.body),
+        outcome.metadata_column().map_or("NULL::bytea".into(), bytes),
+        retention.until.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        retention.period.as_micros(),
+    );
+    let query = sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection);
+    query.instrument(trace::database("record an outcome and COMMIT")).await.map(drop)
 }
 
 /// Whether [`record`] failed because the transaction that held the keys is no longer open.

@@ -1,5 +1,7 @@
 //! The layer's own schema and its history.
 
+use std::time::Duration;
+
 use sqlx::{Connection, PgConnection};
 
 /// In order, and never edited once released. Each runs in a transaction.
@@ -8,19 +10,39 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_engine.sql"),
 ];
 
+const ATTEMPTS: u32 = 60;
+
 /// Creates or upgrades the schema `onceward_idempotency`.
 ///
 /// Building an [`Engine`](crate::Engine) calls this. Call it yourself to migrate under another
 /// role. It only reads when nothing is pending, any number of replicas may call it at once, and it
-/// accepts a schema that is newer than this crate.
+/// accepts a schema that is newer than this crate. It fails if a table stays in use for a minute.
 pub async fn migrate(connection: &mut PgConnection) -> sqlx::Result<()> {
     if applied(connection).await? >= MIGRATIONS.len() {
         return Ok(());
     }
+    // Writes queue behind a migration that waits for a table, so it waits briefly and steps back.
+    for _ in 1..ATTEMPTS {
+        match apply(connection).await {
+            Err(error) if is_contended(&error) => tokio::time::sleep(Duration::from_secs(1)).await,
+            applied => return applied,
+        }
+    }
+    apply(connection).await
+}
+
+/// A lock timeout, or a deadlock.
+fn is_contended(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(code.as_deref(), Some("55P03" | "40P01"))
+}
+
+async fn apply(connection: &mut PgConnection) -> sqlx::Result<()> {
     let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     sqlx::raw_sql(
         "SET LOCAL statement_timeout = 0; SET LOCAL client_min_messages = warning;
-         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0)",
+         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0);
+         SET LOCAL lock_timeout = '200ms'",
     )
     .execute(&mut *transaction)
     .await?;

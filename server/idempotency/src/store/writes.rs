@@ -108,6 +108,13 @@ impl Writes {
     ///
     /// Each write's `input` has its row only once the step before has returned true, which is what
     /// orders them. A write that ignores `input` fails its check if the claim was lost.
+    ///
+    /// ```sql
+    /// WITH step_0 AS (claim),
+    /// write_1 AS (WITH input AS (SELECT $1 AS texts WHERE (SELECT won FROM step_0)) INSERT ...),
+    /// step_1 AS (SELECT expect_rows(count(*), $2, (SELECT won FROM step_0)) AS won FROM write_1)
+    /// SELECT *, (SELECT won FROM step_1) AS written FROM step_0
+    /// ```
     pub(super) fn after(
         mut self,
         claim: &str,

@@ -103,3 +103,50 @@ async fn an_erasure_resumes_from_its_stored_progress_and_counts_unfinished_write
     assert!(steps > 3);
     assert_eq!((erasure.erased, erasure.unfinished, site.count(LEFT).await), (1250, 1, 0));
 }
+
+#[tokio::test]
+async fn a_write_that_is_between_its_transactions_is_waited_for() {
+    let (site, gate) = (Site::new().await, Gate::default());
+    let replica = Replica::claiming(site.builder(), &gate, async |mut claim, gate| {
+        claim.checkpoint(&()).await?;
+        gate.pass().await;
+        Err(Status::not_found(SECRET))
+    })
+    .await;
+    let call = replica.write("k", "").spawn();
+    gate.reached_by(1).await;
+
+    let engine = replica.layer.engine().clone();
+    let mut own = Erasure::within("/test.Notes/Write");
+    while !own.is_complete() {
+        engine.erase_batch(&mut own, |_| true).await.unwrap();
+    }
+    assert_eq!(own.unfinished, 0);
+    let mut erasing = tokio::spawn(async move { engine.erase(has_secret).await });
+    assert!(tokio::time::timeout(Duration::from_millis(200), &mut erasing).await.is_err());
+    gate.open();
+    call.await.unwrap();
+    assert_eq!((erasing.await.unwrap().unwrap().erased, site.count(LEFT).await), (1, 0));
+}
+
+#[tokio::test]
+async fn a_refusal_that_an_erasure_overtakes_is_decided_again() {
+    let (site, gate) = (Site::new().await, Gate::default());
+    let pool = site.connect(1);
+    let replica =
+        Replica::claiming(crate::rig::builder(pool.clone()), &gate, async |_claim, gate| {
+            let reason = if gate.arrivals() == 0 { SECRET } else { "erased" };
+            gate.pass().await;
+            Err(Status::not_found(reason))
+        })
+        .await;
+    let call = replica.write("k", "").spawn();
+    gate.reached_by(1).await;
+
+    // Next in line for the only connection, so it comes between the rollback and the new claim.
+    let (between, ()) = tokio::join!(biased; pool.acquire(), async { gate.open() });
+    site.engine().await.erase(has_secret).await.unwrap();
+    drop(between);
+    assert!(call.await.unwrap().is_final_refusal());
+    assert_eq!(site.count(LEFT).await, 0);
+}

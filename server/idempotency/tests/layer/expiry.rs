@@ -59,3 +59,15 @@ async fn a_key_keeps_the_retention_under_which_it_was_recorded() {
     assert_eq!(long.write("long", "hello").await, first.as_replay());
     assert!(long.write("response", "hello").await.replayed);
 }
+
+#[tokio::test]
+async fn another_services_short_retention_leaves_this_one_able_to_settle() {
+    let site = Site::new().await;
+    let brief = onceward_idempotency::Engine::builder(site.connect(2))
+        .retention(Duration::from_millis(100));
+    brief.build().await.unwrap().once("ann", "theirs", "job", "", async |_| Ok(())).await.unwrap();
+    site.until("SELECT count(*) = 0 FROM onceward_idempotency.keys").await;
+
+    let layer = site.builder().build().await.unwrap();
+    assert!(matches!(layer.settle("ann", "k", SystemTime::now()).await, Ok(KeyState::Void)));
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    Router,
+    Json, Router,
     body::{Body, to_bytes},
     extract::{Path, State},
     response::IntoResponse,
@@ -51,6 +51,7 @@ fn routes(gate: &Gate) -> Router {
     Router::new()
         .route("/notes/{status}", post(write).put(write))
         .route("/seats/{seat}", post(book))
+        .route("/json/{seat}", post(async |claim, seat, Json(text)| book(claim, seat, text).await))
         .route("/careless", post(async || "done"))
         .route("/", get(async || "read"))
         .with_state(gate.clone())
@@ -186,7 +187,7 @@ async fn only_refusals_are_recorded_and_no_error_keeps_its_writes() {
     let site = Site::new().await;
     let app = layer(&site.engine().await).protect(open_routes());
     for (statuses, is_recorded) in
-        [([400, 402, 404, 409, 422], true), ([401, 403, 429, 500, 503], false)]
+        [([400, 402, 404, 409, 422], true), ([307, 401, 403, 429, 503], false)]
     {
         for status in statuses {
             let (line, key) = (format!("POST /notes/{status}"), status.to_string());
@@ -208,6 +209,12 @@ async fn recovery_routes_a_stored_request_and_is_needed_for_a_checkpoint() {
     let engine = site.engine().await;
     let unrecovered = open_routes().layer(layer(&engine));
     send(&unrecovered, "POST /seats/7", Some("k"), "aisle").await.assert_problem(500, "INTERNAL");
+
+    let nested = Router::new().nest(
+        "/{tenant}",
+        layer(&site.engine().await).protect(Router::new().route("/seats", post(book))),
+    );
+    send(&nested, "POST /acme/seats", Some("k"), "aisle").await.assert_problem(500, "INTERNAL");
 
     engine.shutdown().await;
     let first =
@@ -236,4 +243,24 @@ async fn a_route_that_ignores_its_claim_is_stopped_alone_unless_it_is_named() {
     for _ in 0..2 {
         assert_eq!(send(&named, "POST /careless", None, "").await.status, 200);
     }
+}
+
+#[tokio::test]
+async fn an_extractors_rejection_does_not_finish_a_write_that_has_a_checkpoint() {
+    let site = Site::new().await;
+    let engine = site.engine().await;
+    engine.shutdown().await;
+    let app = layer(&engine).protect(open_routes());
+    let with_type = async || {
+        let request = Request::post("/json/7")
+            .header("idempotency-key", "k")
+            .header("content-type", "application/json");
+        app.clone().oneshot(request.body(Body::from("\"aisle\"")).unwrap()).await.unwrap().status()
+    };
+    assert_eq!(with_type().await, 503);
+    assert_eq!(
+        send(&app, "POST /json/7", Some("k"), "\"aisle\"").await.headers["idempotency-outcome"],
+        "unfinished"
+    );
+    assert_eq!(with_type().await, 200);
 }

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use onceward_idempotency::{Claim, database_error};
 use sqlx::PgPool;
 use tonic::{Code, Request, Response, Status, service::InterceptorLayer};
+use tower::{ServiceExt, layer::layer_fn, service_fn};
 
 use crate::rig::{Batch, Gate, Note, Receipt, Replica, Reply, Site, builder, insert, save};
 
@@ -176,4 +177,26 @@ async fn an_interceptor_inside_the_layer_is_asked_about_groups_and_replays() {
         assert_eq!(send(&replica, &key, "hello").await.code(), Code::Unauthenticated);
     }
     assert_eq!(site.notes().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_layer_inside_that_answers_in_plain_http_is_heeded_too() {
+    let site = Site::new().await;
+    let check = layer_fn(|inner: crate::rig::Handler| {
+        service_fn(move |request: http::Request<tonic::body::Body>| {
+            let inner = inner.clone();
+            async move {
+                match request.headers().contains_key("token") {
+                    true => inner.oneshot(request).await,
+                    false => {
+                        Ok(http::Response::builder().status(401).body(Default::default()).unwrap())
+                    }
+                }
+            }
+        })
+    });
+    let builder = site.builder().group("/test.Notes/Batch", Batch::default());
+    let replica = Replica::start_inside(builder, check, save).await;
+    assert_eq!(replica.batch("k", "hello").await.code(), Code::Unauthenticated);
+    replica.batch("k", "hello").header("token", "1").await.assert_executed();
 }

@@ -53,7 +53,8 @@ async fn a_refusal_is_final_and_undone_and_another_error_leaves_the_key_usable()
         assert!(refusal.is(SOLD_OUT) && refusal.is_final());
         assert_eq!((refusal.message(), refusal.metadata("sku")), ("none left", Some("mug")));
     }
-    assert!(!fail("failed", Error::new(Code::Unavailable, "later")).await.is_final());
+    let failure = fail("failed", Error::new(Code::Unavailable, "later")).await;
+    assert!(failure.is_transient() && !failure.is_final());
     succeed("failed").await.unwrap();
     assert_eq!(site.notes().await, ["failed"]);
 }
@@ -72,7 +73,8 @@ async fn a_key_that_is_invalid_reused_or_void_runs_nothing() {
     assert!(send("k", "add", "b").await.unwrap_err().is(KEY_REUSED));
     assert!(send("k", "other", "a").await.unwrap_err().is(KEY_REUSED));
     assert!(send("void", "add", "a").await.unwrap_err().is(KEY_VOID));
-    assert_eq!(site.notes().await.len(), 1);
+    assert!(!send("\"k\"", "add", "a").await.unwrap().replayed, "quotes are part of this key");
+    assert_eq!(site.notes().await.len(), 2);
 }
 
 #[tokio::test]
@@ -121,4 +123,33 @@ async fn a_tonic_handler_can_be_tested_without_a_server() {
         assert_eq!(response.metadata().contains_key("idempotent-replayed"), is_replay);
     }
     assert_eq!(site.notes().await, ["hello"]);
+}
+
+#[tokio::test]
+async fn work_that_goes_on_after_its_own_rollback_is_not_run_again() {
+    let site = Site::new().await;
+    let engine = site.engine().await;
+    let work = async |claim: &mut Claim| {
+        sqlx::raw_sql("ROLLBACK").execute(claim.transaction().await?).await?;
+        add(claim, "outside").await
+    };
+    for _ in 0..2 {
+        assert!(engine.once("queue", "k", "add", "", work).await.unwrap_err().is(INTERNAL));
+    }
+    assert_eq!(site.notes().await, ["outside"]);
+}
+
+#[tokio::test]
+async fn any_caller_and_answer_are_recorded_as_they_are() {
+    let site = Site::new().await;
+    let engine = site.engine().await;
+    for text in ["'); COMMIT; -- \\ é {}".to_owned(), "x".repeat(20_000)] {
+        for is_replay in [false, true] {
+            let reply = engine
+                .once(&text[..20], "'\\", "echo", "", async |_| Ok(text.clone()))
+                .await
+                .unwrap();
+            assert_eq!((&reply.value, reply.replayed), (&text, is_replay));
+        }
+    }
 }

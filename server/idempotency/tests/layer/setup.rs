@@ -89,3 +89,20 @@ async fn a_current_or_newer_schema_is_only_read() {
     read_only.execute(&mut *connection).await.unwrap();
     migrate(&mut connection).await.unwrap();
 }
+
+#[tokio::test]
+async fn an_upgrade_that_waits_for_a_table_lets_the_first_releases_writes_through() {
+    let site = Site::new().await;
+    site.execute(include_str!("../../migrations/0001_keys.sql")).await;
+    site.execute("INSERT INTO onceward_idempotency.migrations (version) VALUES (1)").await;
+    site.execute(include_str!("stored_v1.sql")).await;
+    let mut backup = site.pool.begin().await.unwrap();
+    sqlx::query("SELECT FROM onceward_idempotency.keys").execute(&mut *backup).await.unwrap();
+
+    let (replica, ()) = tokio::join!(Replica::start(site.builder(), save), async {
+        site.until("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation')").await;
+        site.execute("SELECT onceward_idempotency.claim('{bob}', '{k}', '{f}', 'm')").await;
+        backup.rollback().await.unwrap();
+    });
+    assert!(replica.write("response", "hello").await.replayed);
+}

@@ -53,7 +53,7 @@ impl Loss {
     pub const COMMIT: Self = Self {
         name: "COMMITs lost",
         direction: Direction::ToServer,
-        markers: &[b"COMMIT\0", PREPARED_WRITE],
+        markers: &[b"COMMIT\0", b"COMMIT AND CHAIN", PREPARED_WRITE],
     };
     pub const COMMIT_ANSWER: Self = Self {
         name: "answers to COMMIT lost",

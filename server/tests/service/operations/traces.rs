@@ -43,7 +43,7 @@ async fn a_callers_trace_continues_through_claim_handler_and_sql_and_a_delivery_
         [("rpc.system.name", "grpc"), ("rpc.method", method), ("rpc.response.status_code", "OK")];
     assert_eq!(texts(&call.attributes), expected.into());
 
-    for step in ["claim keys", "record outcomes", "COMMIT"] {
+    for step in ["claim keys", "record an outcome and COMMIT"] {
         collector.child(&call, step).await;
     }
     let handler = collector.child(&call, "handler").await;

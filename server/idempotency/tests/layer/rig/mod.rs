@@ -11,7 +11,7 @@ pub use client::{Answer, Call, frame};
 pub use gate::Gate;
 use onceward_idempotency::Engine;
 use onceward_postgres::testing::TestDatabase;
-pub use replica::{Replica, builder, descriptors};
+pub use replica::{Handler, Replica, builder, descriptors};
 pub use service::{Batch, Note, Receipt, Reply, insert, save, save_then_wait};
 use sqlx::{PgPool, postgres::PgPoolOptions};
 

@@ -24,7 +24,7 @@ use tower::{
 
 use super::{Batch, Call, LONG, Note, Reply, Site};
 
-type Handler = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>;
+pub type Handler = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>;
 
 static NOTES: LazyLock<Vec<u8>> = LazyLock::new(|| descriptors(include_str!("notes.proto")));
 
