@@ -5,7 +5,10 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::{Instant, SystemTime},
 };
 
@@ -16,7 +19,7 @@ use tracing::Instrument;
 use super::{
     core::Core,
     group::{self, Group, GroupHandler},
-    member::{self, Member, Waiter},
+    member::{self, Member},
     write::{Attempt, Write},
 };
 use crate::{
@@ -33,6 +36,8 @@ use crate::{
 const WORKERS: usize = 4;
 /// A group is prepared again when some of its keys are taken, or the database's clock has moved.
 const MAX_ROUNDS: usize = 3;
+/// A repeat wastes the preparing of its group. So after one, this many groups read their keys first.
+const READS_AFTER_A_REPEAT: u32 = 4;
 
 /// A success for each input that the writes cover, and `None` for one that needs a transaction.
 pub(crate) type Plan = (Vec<Option<Outcome>>, Writes);
@@ -44,7 +49,12 @@ pub(crate) trait Prepare: GroupHandler<Input: Sync> {
 pub(crate) fn group<H: Prepare>(core: &Arc<Core>, handler: H) -> Group {
     let handler = Arc::new(handler);
     let fallback = group::queue(core, handler.clone());
-    let worker = Arc::new(Worker { core: core.clone(), handler: handler.clone(), fallback });
+    let worker = Arc::new(Worker {
+        core: core.clone(),
+        handler: handler.clone(),
+        fallback,
+        reads_left: 0.into(),
+    });
     let queue = Batcher::new(WORKERS, core.tasks.clone(), move |batch| {
         let worker = worker.clone();
         async move {
@@ -61,13 +71,20 @@ struct Worker<H: Prepare> {
     core: Arc<Core>,
     handler: Arc<H>,
     fallback: Batcher<Member<H::Input>>,
+    /// How many more groups read their keys before they are prepared.
+    reads_left: AtomicU32,
 }
 
 impl<H: Prepare> Worker<H> {
     async fn run(&self, mut members: Vec<Member<H::Input>>) {
+        if self.reads_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            members = self.answer_repeats(members).await;
+        }
         for _ in 0..MAX_ROUNDS {
+            if members.is_empty() {
+                return;
+            }
             match self.try_once(&mut members).await {
-                Ok(()) if members.is_empty() => return,
                 Ok(()) => {}
                 // An ordinary group would wait for the same lock.
                 Err(error) if error.0.conflict == Some(Conflict::LockTimeout) => {
@@ -82,6 +99,20 @@ impl<H: Prepare> Worker<H> {
             }
         }
         self.fall_back(members);
+    }
+
+    /// Returns the members whose keys are not stored. The others are answered from a query of its
+    /// own, since that waits for a synchronous standby.
+    async fn answer_repeats(&self, members: Vec<Member<H::Input>>) -> Vec<Member<H::Input>> {
+        let keys = Vec::from_iter(members.iter().map(|member| &member.waiter.write.key));
+        let Ok(found) = keys::find(&self.core.connections, &keys).await else { return members };
+        let answer = |(member, stored): (Member<_>, Option<_>)| {
+            let Some(stored) = stored else { return Some(member) };
+            self.reads_left.store(READS_AFTER_A_REPEAT, Relaxed);
+            member.waiter.answer(Attempt::Found(stored));
+            None
+        };
+        members.into_iter().zip(found).filter_map(answer).collect()
     }
 
     /// Leaves in `members` those that still need an answer.
@@ -115,8 +146,9 @@ impl<H: Prepare> Worker<H> {
             }
             Executed::KeysTaken(taken) => {
                 let repeats = remove(members, |position| taken.contains(&position));
-                let waiters = repeats.into_iter().map(|member| member.waiter).collect();
-                self.core.tasks.spawn(look_up(self.core.clone(), waiters).in_current_span());
+                for member in self.answer_repeats(repeats).await {
+                    member.waiter.answer(Attempt::Busy);
+                }
             }
             Executed::WrongTime => {}
         }
@@ -173,14 +205,6 @@ impl<H: Prepare> Worker<H> {
             );
             self.fallback.extend(members);
         }
-    }
-}
-
-/// Answers repeats from a query of their own, which waits for a synchronous standby.
-async fn look_up(core: Arc<Core>, waiters: Vec<Waiter>) {
-    let keys = Vec::from_iter(waiters.iter().map(|waiter| &waiter.write.key));
-    if let Ok(found) = keys::find(&core.connections, &keys).await {
-        waiters.into_iter().zip(found).for_each(|(waiter, stored)| waiter.answer(stored.into()));
     }
 }
 

@@ -168,7 +168,7 @@ pub(crate) async fn record(
 }
 
 /// sqlx cannot pipeline, so two statements share a round trip only as text, here with every value
-/// in hexadecimal. That makes a lone write about a sixth faster with the database a millisecond
+/// in hexadecimal. That makes a lone write about a tenth faster with the database a millisecond
 /// away. `AND CHAIN` leaves a transaction open, as sqlx believes there is.
 async fn record_and_commit(
     connection: &mut PgConnection,
