@@ -128,6 +128,7 @@ pub struct Listing {
     with_content: bool,
     after: Option<Position>,
     pub size: usize,
+    pub max_bytes: usize,
     /// Whether a standby may answer.
     pub may_lag: bool,
 }
@@ -169,6 +170,7 @@ impl Listing {
             filter,
             after,
             size,
+            max_bytes: paging::MAX_BYTES,
         })
     }
 
@@ -190,7 +192,7 @@ impl Listing {
                 .bind(self.after.map_or(Uuid::max(), |Position(_, id)| id))
                 .bind(self.size as i64 + 1)
                 .bind(self.with_content)
-                .bind(paging::MAX_BYTES as i64)
+                .bind(self.max_bytes as i64)
         };
         match &self.filter.by {
             By::Nothing => range(ALL),

@@ -59,7 +59,7 @@ impl Pages {
 
 async fn encode(listing: &Listing, reader: &Reader) -> sqlx::Result<Encoder> {
     let mut encoder = Encoder::default();
-    let push = |row| row::post(&row).map(|post| encoder.push(post, listing.size));
+    let push = |row| row::post(&row).map(|post| encoder.push(post, listing));
     reader.for_each(listing::ALL.name, listing.query(), push).await?;
     Ok(encoder)
 }
@@ -70,24 +70,26 @@ struct Encoder {
     message: Vec<u8>,
     count: usize,
     last: Option<Position>,
-    /// Whether a post was left out.
+    /// Whether a post may have been left out.
     more: bool,
 }
 
 impl Encoder {
     /// Returns how many bytes it added.
-    fn push(&mut self, post: Post, page_size: usize) -> usize {
+    fn push(&mut self, post: Post, listing: &Listing) -> usize {
         let position = Position::of(&post);
         let one = ListPostsResponse { posts: vec![post], next_page_token: String::new() };
         let bytes = one.encoded_len();
-        let is_too_long = self.count > 0 && self.message.len() + bytes > paging::MAX_ITEM_BYTES;
-        self.more |= self.count == page_size || is_too_long;
+        let is_too_long = self.message.len() + bytes + paging::TOKEN_BYTES > listing.max_bytes;
+        self.more |= self.count == listing.size || (is_too_long && self.count > 0);
         if self.more {
             return 0;
         }
         self.message.reserve(bytes);
         one.encode_raw(&mut self.message);
         (self.count, self.last) = (self.count + 1, position);
+        // The query stops after a post that is longer than a page, whether or not more follow.
+        self.more = is_too_long;
         bytes
     }
 }

@@ -21,6 +21,9 @@ use crate::{
     rpc::errors::SHUTTING_DOWN,
 };
 
+/// A stalled stream holds two pages of its client's share, so its pages are shorter.
+const PAGE_BYTES: usize = 1 << 20;
+
 /// Framed messages, each at most a page long.
 pub type Frames = BoxStream<'static, Result<Bytes, Status>>;
 
@@ -33,7 +36,8 @@ pub struct Streamer {
 impl Streamer {
     /// A page is fetched whole and its connection given back before it is sent, so a reader that
     /// stalls holds no connection.
-    pub fn start(self: Arc<Self>, caller: Arc<Caller>, listing: Listing) -> Frames {
+    pub fn start(self: Arc<Self>, caller: Arc<Caller>, mut listing: Listing) -> Frames {
+        listing.max_bytes = PAGE_BYTES;
         let span = tracing::Span::current();
         let step = move |listing: Option<Listing>| {
             let (streamer, caller) = (self.clone(), caller.clone());

@@ -12,8 +12,8 @@ const DEFAULT_SIZE: usize = 20;
 pub const MAX_SIZE: usize = 1000;
 /// Half of what a stock client accepts.
 pub const MAX_BYTES: usize = 2 << 20;
-/// Leaves room for the page's token.
-pub const MAX_ITEM_BYTES: usize = MAX_BYTES - 1024;
+/// The part of a page that is kept for its token.
+pub const TOKEN_BYTES: usize = 1024;
 const CHECK_BYTES: usize = 8;
 
 pub fn size(requested: i32) -> Result<usize, Status> {
@@ -30,10 +30,10 @@ pub fn size(requested: i32) -> Result<usize, Status> {
 pub fn cut(items: &mut Vec<impl Message>, size: usize) -> bool {
     /// A tag and a length before each item.
     const FRAMING: usize = 4;
-    let mut bytes = 0;
+    let mut bytes = TOKEN_BYTES;
     let fitting = items.iter().take(size).take_while(|item| {
         bytes += item.encoded_len() + FRAMING;
-        bytes <= MAX_ITEM_BYTES
+        bytes <= MAX_BYTES
     });
     let count = fitting.count().max(1);
     let more = items.len() > count;

@@ -50,3 +50,16 @@ async fn more_stalled_readers_than_connections_block_nobody() {
     }
     assert_eq!(count, 300);
 }
+
+#[tokio::test]
+async fn a_stream_goes_on_after_a_post_that_is_longer_than_its_pages() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    for slug in ["a", "b", "c"] {
+        let (summary, content) = ("s".repeat(8 << 10), "c".repeat(1 << 20));
+        api.create(Post { summary, content, ..published(slug) }).await;
+    }
+    let everything = StreamPostsRequest { view: PostView::Full.into(), ..Default::default() };
+    assert_eq!(slugs(&stream(&api, everything).await.unwrap()), ["c", "b", "a"]);
+}
