@@ -1,6 +1,12 @@
 //! The `onceward` binary.
 
-use std::{env, io, process::ExitCode, thread};
+use std::{
+    env,
+    ffi::{c_int, c_long},
+    io,
+    process::ExitCode,
+    thread,
+};
 
 use tokio::runtime::{Builder, Runtime};
 
@@ -12,11 +18,25 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MAX_THREADS: usize = 4;
 
 fn main() -> ExitCode {
+    return_freed_memory_at_once();
     let run = || runtime()?.block_on(onceward::commands::run());
     run().unwrap_or_else(|error| {
         eprintln!("error: {}", onceward::commands::explain(&error));
         ExitCode::FAILURE
     })
+}
+
+/// mimalloc keeps freed memory for a second. Callers who filled every limit at once took the server
+/// to 440 MB with that delay, and to 280 MB without.
+#[expect(unsafe_code, reason = "the mimalloc crate does not wrap this option")]
+fn return_freed_memory_at_once() {
+    /// `mi_option_purge_delay` in mimalloc.h.
+    const PURGE_DELAY: c_int = 15;
+    unsafe extern "C" {
+        fn mi_option_set(option: c_int, value: c_long);
+    }
+    // SAFETY: it stores a number, and no other thread has been started.
+    unsafe { mi_option_set(PURGE_DELAY, 0) }
 }
 
 fn runtime() -> io::Result<Runtime> {

@@ -61,6 +61,7 @@ async fn connect(url: &str) -> sqlx::Result<PgConnection> {
 }
 
 #[tokio::test]
+#[ignore = "needs pgbouncer"]
 async fn session_mode_works_and_transaction_mode_is_refused_before_anything_is_set() {
     let cluster = Cluster::new().await;
     let deployment = Deployment::on(cluster.url()).await;

@@ -10,7 +10,7 @@ use crate::engine::Fingerprint;
 const METHOD: &str = "/test.Samples/Send";
 
 pub(super) static SAMPLE: LazyLock<MessageDescriptor> = LazyLock::new(|| {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/fingerprint");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/grpc/fingerprint");
     let mut compiler = protox::Compiler::new([folder]).unwrap();
     let pool = compiler.open_file("sample.proto").unwrap().descriptor_pool();
     pool.get_message_by_name("test.Sample").unwrap()
