@@ -18,7 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MAX_THREADS: usize = 4;
 
 fn main() -> ExitCode {
-    return_freed_memory_at_once();
+    return_freed_memory_soon();
     let run = || runtime()?.block_on(onceward::commands::run());
     run().unwrap_or_else(|error| {
         eprintln!("error: {}", onceward::commands::explain(&error));
@@ -27,16 +27,16 @@ fn main() -> ExitCode {
 }
 
 /// mimalloc keeps freed memory for a second. Callers who filled every limit at once took the server
-/// to 440 MB with that delay, and to 280 MB without.
+/// to 440 MB with that delay, and to 260 MB with 25 ms. With none, streams are a quarter slower.
 #[expect(unsafe_code, reason = "the mimalloc crate does not wrap this option")]
-fn return_freed_memory_at_once() {
+fn return_freed_memory_soon() {
     /// `mi_option_purge_delay` in mimalloc.h.
     const PURGE_DELAY: c_int = 15;
     unsafe extern "C" {
-        fn mi_option_set(option: c_int, value: c_long);
+        fn mi_option_set_default(option: c_int, value: c_long);
     }
     // SAFETY: it stores a number, and no other thread has been started.
-    unsafe { mi_option_set(PURGE_DELAY, 0) }
+    unsafe { mi_option_set_default(PURGE_DELAY, 25) }
 }
 
 fn runtime() -> io::Result<Runtime> {

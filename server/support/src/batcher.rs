@@ -64,6 +64,9 @@ impl<T: Send + 'static> Batcher<T> {
         let batcher = self.clone();
         self.tasks.spawn(async move {
             while let Some(batch) = worker.next_batch() {
+                // A new task runs before those that are ready, whose items would each start a batch
+                // of their own. Letting them go first gains a seventh with 16 callers.
+                tokio::task::yield_now().await;
                 let mut running = pin!((batcher.run)(batch));
                 if tokio::time::timeout(OVERDUE, &mut running).await.is_err() {
                     if let Some(extra_worker) = Worker::push(&batcher.queue, []) {
