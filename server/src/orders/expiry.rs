@@ -20,7 +20,7 @@ use crate::{
 
 const BATCH: usize = 100;
 /// Orders that are being placed may be waiting for the locks that this transaction holds.
-const BEGIN: &str = "BEGIN; SET LOCAL lock_timeout = '100ms'";
+const BEGIN: &str = "BEGIN; SET LOCAL lock_timeout = '50ms'";
 /// Beyond this many, a product that is locked at one look is taken to be stuck.
 const MAX_PROBES: usize = 10;
 

@@ -28,7 +28,7 @@ use crate::{
 const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
 
 /// Short, so that a row that stays locked holds up only the writes that need it.
-const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// The layer with its groups, and the handler that lone orders share with theirs.
 pub fn idempotency(

@@ -12,7 +12,6 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::{
-    blocked::BRIEF_LOCK_TIMEOUT,
     claim::Slot,
     core::Core,
     group::Group,
@@ -31,6 +30,9 @@ use crate::{
         leases::{Lease, Recovered},
     },
 };
+
+/// After this many lock timeouts a write counts as blocked, and queues with the others that are.
+pub(super) const TIMEOUTS_UNTIL_BLOCKED: u32 = 3;
 
 /// A front end's way to run one write. It may be called again after its work has been undone.
 pub(crate) trait Handler {
@@ -53,8 +55,8 @@ pub(super) struct Approach {
     /// The key is likely to be stored, which a plain read shows more cheaply than a claim.
     pub read_first: bool,
     pub pending: Option<Pending>,
-    /// A transaction of the write's own has timed out on a lock.
-    pub has_timed_out: bool,
+    /// How often a transaction of the write's own has timed out on a lock.
+    pub lock_timeouts: u32,
     /// How often its group was rolled back for another member's sake. It joins only one more.
     pub times_undone: u32,
 }
@@ -74,13 +76,13 @@ impl Approach {
                 Err(error) => return Attempt::Failed(error),
             }
         }
-        let may_join = self.pending.is_none() && !self.has_timed_out && self.times_undone < 2;
+        let may_join = self.pending.is_none() && self.times_undone < 2;
         if let Some(group) = handler.group().filter(|_| may_join)
             && let Some(attempt) = group.attempt(write).await
         {
             return attempt;
         }
-        only(Box::pin(self.run_alone(core, write, handler)).await)
+        Box::pin(self.run_alone(core, write, handler)).await.unwrap_or_else(Attempt::Failed)
     }
 
     async fn run_alone(
@@ -88,19 +90,19 @@ impl Approach {
         core: &Arc<Core>,
         write: &Arc<Write>,
         handler: &impl Handler,
-    ) -> Result<Vec<Attempt>, Error> {
-        let _permit =
-            if self.has_timed_out { core.lock_retries.acquire().await.ok() } else { None };
-        let operation = &write.operation;
-        let lock_timeout = || match self.has_timed_out || operation.blocked.has_any(write.rows()) {
-            true => BRIEF_LOCK_TIMEOUT,
-            false => core.settings.lock_timeout,
+    ) -> Result<Attempt, Error> {
+        let is_blocked = self.lock_timeouts >= TIMEOUTS_UNTIL_BLOCKED;
+        let _permit = if is_blocked { core.lock_retries.acquire().await.ok() } else { None };
+        let (operation, mut short_timeout) = (&write.operation, None);
+        let lock_timeout = || {
+            short_timeout = operation.blocked.lock_timeout(write.rows());
+            short_timeout.unwrap_or(core.settings.lock_timeout)
         };
         // A caller who leaves while this waits for a connection has started nothing.
         let transaction = core.begin(lock_timeout).await?;
         let _shutdown_waits = core.tasks.token();
         write.is_working.store(true, Relaxed);
-        sequence::run(core, transaction, slice::from_ref(write), async |slot, _| {
+        let attempts = sequence::run(core, transaction, slice::from_ref(write), async |slot, _| {
             let ending = match (&self.pending, operation.mistake.get()) {
                 (Some(pending), _) => pending.confirm(slot).await,
                 (None, Some(mistake)) => Err(INTERNAL.because(format!(
@@ -110,8 +112,18 @@ impl Approach {
                 (None, None) => handler.call(slot).await,
             };
             Ok(vec![ending])
-        })
-        .await
+        });
+        let attempt = only(attempts.await);
+        if let Attempt::Failed(error) = &attempt
+            && error.0.conflict == Some(Conflict::LockTimeout)
+            && core.settings.retries_lock_timeouts()
+        {
+            match short_timeout {
+                Some(_) => operation.blocked.still_blocked(write.rows()),
+                None => operation.blocked.timed_out(write.rows()),
+            }
+        }
+        Ok(attempt)
     }
 }
 

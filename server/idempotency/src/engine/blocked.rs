@@ -11,8 +11,10 @@ use std::{
 
 use onceward_support::lock;
 
-/// How long a write that is likely to be blocked waits for a lock.
-pub(super) const BRIEF_LOCK_TIMEOUT: Duration = Duration::from_millis(20);
+/// The lock timeout of a write that names a blocked row. It holds its other rows while it waits.
+const KNOWN_TO_BE_BLOCKED: Duration = Duration::from_millis(1);
+/// That of a write that names no rows, while another of its operation is blocked.
+const PERHAPS_BLOCKED: Duration = Duration::from_millis(20);
 const REMEMBER_FOR: Duration = Duration::from_secs(2);
 
 /// When each row last timed out. Writes that do not name their rows count as sharing one.
@@ -25,16 +27,32 @@ impl BlockedRows {
         names(rows).any(|row| blocked.get(row).is_some_and(|time| time.elapsed() < REMEMBER_FOR))
     }
 
-    /// Takes note of a write that timed out. If one of its rows is known to be blocked, that
+    /// The short lock timeout of a write that has a blocked row.
+    pub fn lock_timeout(&self, rows: &[String]) -> Option<Duration> {
+        self.has_any(rows).then_some(if rows.is_empty() {
+            PERHAPS_BLOCKED
+        } else {
+            KNOWN_TO_BE_BLOCKED
+        })
+    }
+
+    /// Takes note of a short timeout. That blocks no new row, since a busy one can cause it too.
+    pub fn still_blocked(&self, rows: &[String]) {
+        let mut blocked = lock(&self.0);
+        for row in names(rows) {
+            if let Some(time) = blocked.get_mut(row) {
+                *time = Instant::now();
+            }
+        }
+    }
+
+    /// Takes note of a full timeout. If one of the write's rows is known to be blocked, that
     /// explains it. Otherwise any of them may be, until a write that needs it gets through.
     pub fn timed_out(&self, rows: &[String]) {
         let mut blocked = lock(&self.0);
         blocked.retain(|_, time| time.elapsed() < REMEMBER_FOR);
-        let is_explained = names(rows).any(|row| blocked.contains_key(row));
-        for row in names(rows) {
-            if !is_explained || blocked.contains_key(row) {
-                blocked.insert(row.to_owned(), Instant::now());
-            }
+        if !names(rows).any(|row| blocked.contains_key(row)) {
+            blocked.extend(names(rows).map(|row| (row.to_owned(), Instant::now())));
         }
     }
 
@@ -63,6 +81,7 @@ mod tests {
 
         blocked.got_through(free);
         blocked.timed_out(&both);
+        blocked.still_blocked(&both);
         assert!(!blocked.has_any(free) && blocked.has_any(locked));
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    attempt::{self, Approach, Handler, Pending},
+    attempt::{self, Approach, Handler, Pending, TIMEOUTS_UNTIL_BLOCKED},
     core::Core,
     in_flight::Wait,
     metrics::MetricLabel,
@@ -99,10 +99,7 @@ async fn try_until(
             }
             Attempt::Failed(error) => match error.0.conflict {
                 _ if now >= retry_deadline => return Answer { label, result: Err(error) },
-                Some(Conflict::LockTimeout) if core.settings.retries_lock_timeouts() => {
-                    write.operation.blocked.timed_out(write.rows());
-                    approach.has_timed_out = true;
-                }
+                Some(Conflict::LockTimeout) => approach.lock_timeouts += 1,
                 // A refusal is decided anew, which an erasure may also ask for.
                 Some(_) => _ = approach.pending.take_if(|pending| !pending.is_success()),
                 None if error.code() == Code::Unavailable
@@ -117,7 +114,7 @@ async fn try_until(
         }
         write.is_working.store(approach.pending.is_some(), Relaxed);
         sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
-        pause = (pause * 2).min(if approach.has_timed_out {
+        pause = (pause * 2).min(if approach.lock_timeouts >= TIMEOUTS_UNTIL_BLOCKED {
             LONGEST_PAUSE_WHILE_BLOCKED
         } else {
             LONGEST_PAUSE

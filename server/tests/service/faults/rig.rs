@@ -46,7 +46,7 @@ pub struct Loss {
 
 /// A prepared group commits with no COMMIT. Its statement has its lock timeout as a parameter,
 /// and its answer is a row of four columns that starts with true and null.
-const PREPARED_WRITE: &[u8] = b"\0\0\0\x03200";
+const PREPARED_WRITE: &[u8] = b"\0\0\0\x03100";
 const PREPARED_ANSWER: &[u8] = b"\0\x04\0\0\0\x01\x01\xff\xff\xff\xff";
 
 impl Loss {
