@@ -34,7 +34,7 @@ async fn of_many_keys_for_one_order_only_one_charges() {
     let till = Till::open(&NO_RECOVERY).await;
     let replica = till.replica(&NO_RECOVERY).await;
     let (apis, id) = ([till.server.api(), replica.api()], till.api.unpaid_order().await);
-    let lock = till.deployment.hold("SELECT FROM onceward.orders FOR UPDATE").await;
+    let lock = hold_writes(&till).await;
     let pay = async |n: usize| {
         persist(async || apis[n % 2].pay(&format!("pay {n}"), &id, VISA).await).await
     };
@@ -120,7 +120,7 @@ async fn refunds_that_each_fit_cannot_together_exceed_the_payment() {
     let till = Till::open(&NO_RECOVERY).await;
     let replica = till.replica(&NO_RECOVERY).await;
     let (apis, id) = ([till.server.api(), replica.api()], till.paid_order().await);
-    let lock = till.deployment.hold("SELECT FROM onceward.orders FOR UPDATE").await;
+    let lock = hold_writes(&till).await;
     let refund = async |n: usize| {
         persist(async || apis[n % 2].refund(&format!("refund {n}"), &id, Some(300)).await).await
     };
@@ -172,4 +172,15 @@ async fn a_payment_is_never_settled_as_void_once_it_has_begun() {
     payment.unwrap();
     assert_eq!(till.api.settle_now("pay").await.state(), KeyState::Finished);
     assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+/// Stops every write at its claim, so that they all go on together. Waiting for a row would not do
+/// that, since it soon times out.
+async fn hold_writes(till: &Till) -> sqlx::PgTransaction<'static> {
+    let gate = "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+            AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END';
+        CREATE TRIGGER wait BEFORE INSERT ON onceward_idempotency.keys
+            FOR EACH ROW EXECUTE FUNCTION wait()";
+    till.deployment.execute(gate).await;
+    till.deployment.hold("SELECT pg_advisory_xact_lock(1)").await
 }
