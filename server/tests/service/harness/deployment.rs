@@ -7,7 +7,7 @@ use onceward_postgres::testing::TestDatabase;
 use sqlx::{AssertSqlSafe, PgPool, PgTransaction, postgres::PgPoolOptions};
 use tokio::process::Command;
 
-use super::{Server, eventually};
+use super::Server;
 
 pub struct Deployment {
     pub url: String,
@@ -82,8 +82,9 @@ impl Deployment {
     pub async fn until_blocked(&self, sessions: i64) {
         let blocked =
             "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        eventually("sessions wait for a lock", async || self.count(blocked).await >= sessions)
-            .await;
+        // With no pause between looks, since a write that is blocked waits only briefly each time.
+        let looking = async { while self.count(blocked).await < sessions {} };
+        tokio::time::timeout(super::PATIENCE, looking).await.expect("no call waited for a lock");
     }
 }
 
