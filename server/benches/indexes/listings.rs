@@ -59,6 +59,7 @@ impl Listing {
 pub async fn measure(blog: &mut Blog, table: &mut Table<4>) -> anyhow::Result<()> {
     blog.index_all().await?;
     blog.run(SESSION).await?;
+    blog.run("SET search_path = onceward").await?;
     for (page, name) in [(Page::First, "first"), (Page::Last, "last")] {
         let mut costs = Vec::new();
         for listing in &LISTINGS {

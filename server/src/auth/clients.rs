@@ -33,7 +33,7 @@ pub async fn add(
         "a client's name has 1 to 255 bytes and no control characters"
     );
     let added = sqlx::query(
-        "INSERT INTO onceward.clients (name, scopes, token_hash) VALUES ($1, $2, $3)
+        "INSERT INTO clients (name, scopes, token_hash) VALUES ($1, $2, $3)
          ON CONFLICT DO NOTHING",
     )
     .bind(name)
@@ -54,22 +54,21 @@ pub async fn rotate(
     name: &str,
     token: &Token,
 ) -> anyhow::Result<()> {
-    let sql = "UPDATE onceward.clients SET token_hash = $2 WHERE name = $1 AND revoke_time IS NULL";
+    let sql = "UPDATE clients SET token_hash = $2 WHERE name = $1 AND revoke_time IS NULL";
     let rotated = sqlx::query(sql).bind(name).bind(token.hash()).execute(connection).await?;
     must_exist(name, rotated.rows_affected())
 }
 
 /// Revoking a client again changes nothing.
 pub async fn revoke(connection: &mut PgConnection, name: &str) -> anyhow::Result<()> {
-    let sql =
-        "UPDATE onceward.clients SET revoke_time = coalesce(revoke_time, now()) WHERE name = $1";
+    let sql = "UPDATE clients SET revoke_time = coalesce(revoke_time, now()) WHERE name = $1";
     must_exist(name, sqlx::query(sql).bind(name).execute(connection).await?.rows_affected())
 }
 
 /// Every client, revoked ones too, oldest first.
 pub async fn list(connection: &mut PgConnection) -> sqlx::Result<Vec<Client>> {
     let sql = "SELECT id, name, scopes, create_time, revoke_time, token_hash
-               FROM onceward.clients ORDER BY id";
+               FROM clients ORDER BY id";
     sqlx::query_as(sql).fetch_all(connection).await
 }
 

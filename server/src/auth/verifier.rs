@@ -110,11 +110,10 @@ impl Verifier {
 
     async fn load(&self) -> sqlx::Result<()> {
         let taken = Instant::now();
-        let rows: Vec<(i64, Vec<String>, token::Hash)> = sqlx::query_as(
-            "SELECT id, scopes, token_hash FROM onceward.clients WHERE revoke_time IS NULL",
-        )
-        .fetch_all(&mut *self.connections.acquire_from_pool().await?)
-        .await?;
+        let rows: Vec<(i64, Vec<String>, token::Hash)> =
+            sqlx::query_as("SELECT id, scopes, token_hash FROM clients WHERE revoke_time IS NULL")
+                .fetch_all(&mut *self.connections.acquire_from_pool().await?)
+                .await?;
         let callers = rows.into_iter().map(|(id, scopes, token_hash)| {
             // A scope that only a newer release knows grants nothing here.
             let scopes = scopes.iter().filter_map(|name| Scope::named(name)).collect();

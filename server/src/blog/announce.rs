@@ -17,9 +17,9 @@ const BATCH: usize = 100;
 pub const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the posts that have become visible",
     sql: concat!(
-        "UPDATE onceward.posts SET is_unannounced = false
+        "UPDATE posts SET is_unannounced = false
          WHERE ctid = ANY(ARRAY(
-             SELECT ctid FROM onceward.posts
+             SELECT ctid FROM posts
              WHERE is_unannounced
                  AND publish_time BETWEEN $2::timestamptz - make_interval(secs => $3) AND least($2, now())
              ORDER BY publish_time LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED

@@ -48,7 +48,7 @@ macro_rules! input_posts {
 }
 
 const INSERT: &str = concat!(
-    "INSERT INTO onceward.posts (id, slug, title, summary, content, author_id, byline, source, extra,
+    "INSERT INTO posts (id, slug, title, summary, content, author_id, byline, source, extra,
          is_published, is_featured, tags, publish_time, is_unannounced, version, create_time,
          update_time)
      SELECT *, now FROM ",
@@ -57,7 +57,7 @@ const INSERT: &str = concat!(
 );
 
 const UPDATE: &str = concat!(
-    "UPDATE onceward.posts AS old
+    "UPDATE posts AS old
      SET slug = new.slug, title = new.title, summary = new.summary,
          content = coalesce(new.content, old.content), author_id = new.author_id,
          byline = new.byline, source = new.source, extra = new.extra, is_published = new.published,
@@ -65,13 +65,13 @@ const UPDATE: &str = concat!(
          is_unannounced = new.unannounced, version = new.version, update_time = new.now
      FROM ",
     input_posts!(),
-    " WHERE old.ctid = (SELECT ctid FROM onceward.posts WHERE id = new.id)"
+    " WHERE old.ctid = (SELECT ctid FROM posts WHERE id = new.id)"
 );
 
 /// Locks the posts that are still as they were read, in the order in which views lock them too.
 macro_rules! lock_unchanged {
     () => {
-        "SELECT FROM onceward.posts, input
+        "SELECT FROM posts, input
          WHERE id = ANY(ids) AND (
              SELECT (version, view_count, is_unannounced)
                  = (versions[place], view_counts[place], unannounced[place])

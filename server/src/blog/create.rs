@@ -15,7 +15,7 @@ use crate::{database::column, rpc::field};
 
 pub const TAKEN_SLUGS: IndexedQuery = IndexedQuery {
     name: "find the slugs that are taken",
-    sql: "SELECT slug FROM onceward.posts WHERE slug = ANY($1)",
+    sql: "SELECT slug FROM posts WHERE slug = ANY($1)",
     index: "posts_by_slug",
     samples: &["SELECT ARRAY['slug']"],
 };

@@ -24,7 +24,7 @@ pub const LOCK: IndexedQuery = IndexedQuery {
     sql: concat!(
         "SELECT ",
         post_columns!("content"),
-        ", is_unannounced FROM onceward.posts WHERE id = $1 FOR UPDATE"
+        ", is_unannounced FROM posts WHERE id = $1 FOR UPDATE"
     ),
     index: "posts_pkey",
     samples: &["SELECT gen_random_uuid()"],
@@ -63,7 +63,7 @@ pub async fn delete(
     let (mut events, mut writes) = (Events::default(), Writes::default());
     stored.post.etag = (stored.version + 1).to_string();
     events.post(PostEvent::Deleted, &mut stored.post, trace::current());
-    writes.add("DELETE FROM onceward.posts USING input WHERE id = post").bind("post", stored.id);
+    writes.add("DELETE FROM posts USING input WHERE id = post").bind("post", stored.id);
     events.save(&mut writes);
     writes.run(connection, "delete a post").await.map_err(database_error)
 }

@@ -53,7 +53,7 @@ macro_rules! listing {
                 concat!(
                     "SELECT 'visible', published_at, id, 21, false, 2097152",
                     $sample,
-                    " FROM onceward.posts WHERE is_published
+                    " FROM posts WHERE is_published
                       ORDER BY published_at, id OFFSET 200 LIMIT 1"
                 ),
             ],
@@ -68,23 +68,18 @@ macro_rules! first_page {
             $state,
             "', NULL, 'ffffffff-ffff-ffff-ffff-ffffffffffff', 21, false, 2097152",
             $sample,
-            " FROM onceward.posts ORDER BY id DESC LIMIT 1"
+            " FROM posts ORDER BY id DESC LIMIT 1"
         )
     };
 }
 
-pub const ALL: IndexedQuery = listing!("list posts", "posts_by_time", "onceward.posts", "", "");
-pub const BY_FEATURED: IndexedQuery = listing!(
-    "list featured posts",
-    "posts_by_featured",
-    "onceward.posts",
-    "is_featured = $7 AND",
-    ", true"
-);
+pub const ALL: IndexedQuery = listing!("list posts", "posts_by_time", "posts", "", "");
+pub const BY_FEATURED: IndexedQuery =
+    listing!("list featured posts", "posts_by_featured", "posts", "is_featured = $7 AND", ", true");
 pub const BY_AUTHOR: IndexedQuery = listing!(
     "list posts by author",
     "posts_by_author",
-    "onceward.posts",
+    "posts",
     "author_id = $7 AND",
     ", author_id"
 );
@@ -93,10 +88,10 @@ pub const BY_AUTHOR: IndexedQuery = listing!(
 pub const BY_TAG: IndexedQuery = listing!(
     "list posts by tag",
     "posts_by_tag",
-    "onceward.post_tags AS entry (id), LATERAL (
+    "post_tags AS entry (id), LATERAL (
         SELECT slug, title, summary, author_id, byline, tags, is_featured, source, extra,
             publish_time, create_time, update_time, view_count, version, content
-        FROM onceward.posts WHERE posts.id = entry.id OFFSET 0
+        FROM posts WHERE posts.id = entry.id OFFSET 0
     ) AS post",
     "tag = normalize($7) AND",
     ", coalesce(tags[1], 'tag')"

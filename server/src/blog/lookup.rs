@@ -29,7 +29,7 @@ macro_rules! select_where {
         concat!(
             "SELECT ",
             post_columns!("content"),
-            ", is_published AND published_at <= now() AS is_visible FROM onceward.posts WHERE ",
+            ", is_published AND published_at <= now() AS is_visible FROM posts WHERE ",
             $condition
         )
     };
@@ -40,14 +40,14 @@ pub const BY_ID: IndexedQuery = IndexedQuery {
     name: "get posts by id",
     sql: select_where!("id = ANY($1) ORDER BY id"),
     index: "posts_pkey",
-    samples: &["SELECT ARRAY(SELECT id FROM onceward.posts ORDER BY id LIMIT 3)"],
+    samples: &["SELECT ARRAY(SELECT id FROM posts ORDER BY id LIMIT 3)"],
 };
 
 pub const BY_SLUG: IndexedQuery = IndexedQuery {
     name: "get posts by slug",
     sql: select_where!("slug = ANY($1)"),
     index: "posts_by_slug",
-    samples: &["SELECT ARRAY(SELECT slug FROM onceward.posts ORDER BY slug LIMIT 3)"],
+    samples: &["SELECT ARRAY(SELECT slug FROM posts ORDER BY slug LIMIT 3)"],
 };
 
 #[derive(Clone)]

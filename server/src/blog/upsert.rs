@@ -35,11 +35,11 @@ macro_rules! select {
                 "SELECT ",
                 post_columns!(
                     "CASE WHEN $2 >= (
-                         SELECT sum(octet_length(content)) FROM onceward.posts WHERE slug = ANY($1)
+                         SELECT sum(octet_length(content)) FROM posts WHERE slug = ANY($1)
                      ) THEN content END"
                 ),
-                ", is_unannounced FROM onceward.posts
-                 WHERE id = ANY(ARRAY(SELECT id FROM onceward.posts WHERE slug = ANY($1)))
+                ", is_unannounced FROM posts
+                 WHERE id = ANY(ARRAY(SELECT id FROM posts WHERE slug = ANY($1)))
                  ORDER BY id",
                 $locking
             ),

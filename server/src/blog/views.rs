@@ -19,7 +19,7 @@ use crate::rpc::field;
 /// The index gives up the posts in the order of their ids, so groups do not deadlock.
 pub const COUNT: IndexedQuery = IndexedQuery {
     name: "count views",
-    sql: "UPDATE onceward.posts
+    sql: "UPDATE posts
           SET view_count = view_count + ($2::bigint[])[array_position($1::uuid[], id)]
           WHERE id = ANY($1) AND (is_published AND published_at <= statement_timestamp()) IS TRUE
           RETURNING id, view_count - ($2::bigint[])[array_position($1::uuid[], id)]",

@@ -4,6 +4,7 @@ mod monitor;
 mod pooler;
 mod probe;
 mod reader;
+mod site;
 mod sockets;
 mod standby;
 pub mod statistics;
@@ -14,6 +15,7 @@ pub use self::{
     monitor::Monitor,
     probe::Condition,
     reader::Reader,
+    site::Site,
     standby::Readers,
     target::{Database, DatabaseArgs},
     url::parse_url,

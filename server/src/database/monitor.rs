@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    SESSION, pooler,
+    SESSION, Site, pooler,
     probe::{self, Condition, Probe},
     sockets,
 };
@@ -38,6 +38,7 @@ const PING_AFTER_IDLE: Duration = Duration::from_millis(100);
 pub struct Monitor {
     name: &'static str,
     options: PgConnectOptions,
+    site: Site,
     /// The condition of this database when all is well.
     expected: Condition,
     condition: watch::Sender<Condition>,
@@ -52,18 +53,24 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(options: PgConnectOptions) -> Arc<Self> {
-        Self::expecting("the database", options, Condition::Writable)
+    pub fn new(options: PgConnectOptions, site: Site) -> Arc<Self> {
+        Self::expecting("the database", options, site, Condition::Writable)
     }
 
-    pub(super) fn of_standby(options: PgConnectOptions) -> Arc<Self> {
-        Self::expecting("the standby", options, Condition::ReadOnly)
+    pub(super) fn of_standby(options: PgConnectOptions, site: Site) -> Arc<Self> {
+        Self::expecting("the standby", options, site, Condition::ReadOnly)
     }
 
-    fn expecting(name: &'static str, options: PgConnectOptions, expected: Condition) -> Arc<Self> {
+    fn expecting(
+        name: &'static str,
+        options: PgConnectOptions,
+        site: Site,
+        expected: Condition,
+    ) -> Arc<Self> {
         Arc::new(Self {
             name,
             options,
+            site,
             expected,
             condition: watch::Sender::new(expected),
             has_own_sessions: OnceCell::new(),
@@ -119,6 +126,7 @@ impl Monitor {
         if probe::is_read_only(connection).await? != (self.expected == Condition::ReadOnly) {
             self.is_suspect.store(true, Ordering::Relaxed);
         }
+        self.site.enter(connection).await?;
         connection.execute(SESSION).await.map(drop)
     }
 
@@ -172,7 +180,7 @@ impl Monitor {
 
     async fn connect(&self) -> sqlx::Result<(Condition, Probe)> {
         self.require_own_sessions().await?;
-        let mut probe = Probe::connect(&self.options).await?;
+        let mut probe = Probe::connect(&self.options, &self.site).await?;
         Ok((self.examine(&mut probe).await?, probe))
     }
 

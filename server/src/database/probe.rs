@@ -7,6 +7,8 @@ use sqlx::{
 };
 use tokio::net::lookup_host;
 
+use super::Site;
+
 const DISK_FULL: &str = "53100";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,9 +30,10 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub async fn connect(options: &PgConnectOptions) -> sqlx::Result<Self> {
+    pub async fn connect(options: &PgConnectOptions, site: &Site) -> sqlx::Result<Self> {
         let mut connection = options.connect().await?;
         connection.execute("SET idle_session_timeout = 0; SET statement_timeout = '3s'").await?;
+        site.enter(&mut connection).await?;
         let peers = match options.get_socket() {
             Some(_) => None,
             None => {
@@ -68,7 +71,7 @@ impl Probe {
     /// PostgreSQL does not report free space, so this makes a table and rolls it back.
     async fn is_disk_full(&mut self) -> sqlx::Result<bool> {
         let fill = format!(
-            "CREATE UNLOGGED TABLE onceward.disk_probe_{} AS SELECT generate_series(1, 30000)",
+            "CREATE UNLOGGED TABLE disk_probe_{} AS SELECT generate_series(1, 30000)",
             fastrand::u64(..)
         );
         let mut transaction = self.connection.begin().await?;

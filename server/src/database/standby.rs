@@ -12,7 +12,7 @@ use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Monitor, Reader};
+use super::{Monitor, Reader, Site};
 
 /// How long a read waits for the standby before it goes to the primary.
 const STANDBY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,10 +37,15 @@ struct Standby {
 }
 
 impl Readers {
-    pub fn new(primary: PgPool, standby: Option<PgConnectOptions>, max_lag: Duration) -> Self {
+    pub fn new(
+        primary: PgPool,
+        standby: Option<PgConnectOptions>,
+        site: &Site,
+        max_lag: Duration,
+    ) -> Self {
         let pool_size = primary.options().get_max_connections();
         let standby = standby.map(|options| {
-            let monitor = Monitor::of_standby(options);
+            let monitor = Monitor::of_standby(options, site.clone());
             let pool = monitor.pool(pool_size);
             let (complete_through, positions) = Default::default();
             let reader = Reader::new(pool.clone());

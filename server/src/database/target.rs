@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use onceward_postgres::LocalDatabase;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
 
-use super::{parse_url, pooler};
+use super::{Site, parse_url, pooler};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -25,6 +25,7 @@ pub struct DatabaseArgs {
 /// An open database. If it is the local one, it runs at least as long as this value lives.
 pub struct Database {
     pub options: PgConnectOptions,
+    pub site: Site,
     pub local: Option<LocalDatabase>,
 }
 
@@ -50,21 +51,24 @@ impl DatabaseArgs {
     }
 
     async fn resolve(&self, create: bool) -> anyhow::Result<Database> {
+        let site = Site::default();
         if let Some(url) = self.url() {
-            return Ok(Database { options: parse_url(url)?, local: None });
+            return Ok(Database { options: parse_url(url)?, site, local: None });
         }
         let dir = self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?;
         let local = match create {
             true => LocalDatabase::create_or_open(&dir).await?,
             false => LocalDatabase::open(&dir).await?,
         };
-        Ok(Database { options: parse_url(local.url())?, local: Some(local) })
+        Ok(Database { options: parse_url(local.url())?, site, local: Some(local) })
     }
 }
 
 impl Database {
     pub async fn connect(&self) -> anyhow::Result<PgConnection> {
-        self.reach(self.options.connect()).await
+        let mut connection = self.reach(self.options.connect()).await?;
+        self.site.enter(&mut connection).await?;
+        Ok(connection)
     }
 
     /// Connects, for work that changes its session's settings or holds a lock in it.
@@ -85,8 +89,7 @@ impl Database {
     /// Connects to a database that has Onceward's tables.
     pub async fn connect_set_up(&self) -> anyhow::Result<PgConnection> {
         let mut connection = self.connect().await?;
-        let has_tables =
-            sqlx::query_scalar::<_, bool>("SELECT to_regclass('onceward.clients') IS NOT NULL");
+        let has_tables = sqlx::query_scalar::<_, bool>("SELECT to_regclass('clients') IS NOT NULL");
         ensure!(
             has_tables.fetch_one(&mut connection).await?,
             "{self} has no Onceward tables; `onceward migrate` creates them"

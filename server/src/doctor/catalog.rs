@@ -19,6 +19,8 @@ pub struct Index {
     pub root_oid: i64,
     pub table_oid: i64,
     pub schema: String,
+    /// By the present role.
+    pub schema_is_usable: bool,
     pub table: String,
     pub name: String,
     /// The schema and the name, ready for SQL.

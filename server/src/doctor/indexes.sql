@@ -5,6 +5,7 @@ SELECT * FROM (
         coalesce(pg_partition_root(i.indexrelid)::oid, i.indexrelid)::bigint AS root_oid,
         i.indrelid::bigint AS table_oid,
         n.nspname::text AS schema,
+        has_schema_privilege(n.oid, 'USAGE') AS schema_is_usable,
         t.relname::text AS table,
         c.relname::text AS name,
         format('%I.%I', n.nspname, c.relname) AS quoted,

@@ -59,6 +59,7 @@ pub async fn examine(
 
     let mut checks = Vec::new();
     if catalog.indexes.iter().any(plans::is_ours) {
+        database::Site::default().enter(&mut connection).await?;
         connection.execute(database::SESSION).await?;
         let (checked, faults) =
             plans::check(&mut connection, &catalog, queries, thresholds.small_table)

@@ -25,7 +25,7 @@ const MAX_LINES: usize = 250;
 const MAX_METADATA_BYTES: usize = 64 * KIB;
 
 const INSERT: &str = "
-    INSERT INTO onceward.orders
+    INSERT INTO orders
         (id, customer_id, email, metadata, lines, currency, total, create_time, expire_time, size)
     SELECT unnest(id), unnest(customer_id), unnest(email), unnest(metadata), unnest(lines),
         unnest(currency), unnest(total), unnest(create_time), unnest(expire_time), unnest(size)

@@ -30,7 +30,7 @@ pub const LOCK_EXPIRED: IndexedQuery = IndexedQuery {
     sql: concat!(
         "SELECT ",
         order_columns!(),
-        " FROM onceward.orders
+        " FROM orders
           WHERE state = 1 AND expire_time BETWEEN $2::timestamptz - make_interval(secs => $3) AND $2
               AND NOT lines @> ANY($4::jsonb[])
           ORDER BY expire_time LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED"

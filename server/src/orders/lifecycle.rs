@@ -25,24 +25,20 @@ use crate::{
 
 pub const LOCK: IndexedQuery = IndexedQuery {
     name: "lock an order",
-    sql: concat!(
-        "SELECT ",
-        order_columns!(),
-        " FROM onceward.orders WHERE id = $1 FOR NO KEY UPDATE"
-    ),
+    sql: concat!("SELECT ", order_columns!(), " FROM orders WHERE id = $1 FOR NO KEY UPDATE"),
     index: "orders_pkey",
     samples: &["SELECT gen_random_uuid()"],
 };
 
 macro_rules! save {
     () => {
-        "UPDATE onceward.orders AS o
+        "UPDATE orders AS o
          SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
          FROM (
              SELECT unnest(id), unnest(state), unnest(version), unnest(payment_id), unnest(refunds)
              FROM input
          ) AS s (id, state, version, payment_id, refunds)
-         WHERE o.ctid = (SELECT ctid FROM onceward.orders WHERE id = s.id)"
+         WHERE o.ctid = (SELECT ctid FROM orders WHERE id = s.id)"
     };
 }
 

@@ -20,9 +20,9 @@ use crate::{
 
 pub const GET: IndexedQuery = IndexedQuery {
     name: "get an order",
-    sql: concat!("SELECT ", order_columns!(), " FROM onceward.orders WHERE id = $1"),
+    sql: concat!("SELECT ", order_columns!(), " FROM orders WHERE id = $1"),
     index: "orders_pkey",
-    samples: &["SELECT id FROM onceward.orders ORDER BY id LIMIT 1"],
+    samples: &["SELECT id FROM orders ORDER BY id LIMIT 1"],
 };
 
 /// Up to $2 orders before the id $1. It stops with the first order that passes $3 bytes, so that a
@@ -36,7 +36,7 @@ macro_rules! listing {
                 order_columns!(),
                 " FROM (
                     SELECT *, sum(size) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS through
-                    FROM onceward.orders WHERE id < $1 ",
+                    FROM orders WHERE id < $1 ",
                 $filter,
                 " ORDER BY id DESC LIMIT $2
                 ) AS page WHERE through - size <= $3"
@@ -46,12 +46,12 @@ macro_rules! listing {
                 concat!(
                     "SELECT 'ffffffff-ffff-ffff-ffff-ffffffffffff', 21, 2097152",
                     $sample,
-                    " FROM onceward.orders ORDER BY id DESC LIMIT 1"
+                    " FROM orders ORDER BY id DESC LIMIT 1"
                 ),
                 concat!(
                     "SELECT id, 21, 2097152",
                     $sample,
-                    " FROM onceward.orders ORDER BY id OFFSET 200 LIMIT 1"
+                    " FROM orders ORDER BY id OFFSET 200 LIMIT 1"
                 ),
             ],
         }

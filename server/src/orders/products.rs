@@ -25,9 +25,9 @@ use crate::{
 
 pub const GET: IndexedQuery = IndexedQuery {
     name: "get a product",
-    sql: concat!("SELECT ", product_columns!(), " FROM onceward.products WHERE sku = $1"),
+    sql: concat!("SELECT ", product_columns!(), " FROM products WHERE sku = $1"),
     index: "products_pkey",
-    samples: &["SELECT max(sku) FROM onceward.products"],
+    samples: &["SELECT max(sku) FROM products"],
 };
 
 pub const LIST: IndexedQuery = IndexedQuery {
@@ -35,20 +35,17 @@ pub const LIST: IndexedQuery = IndexedQuery {
     sql: concat!(
         "SELECT ",
         product_columns!(),
-        " FROM onceward.products WHERE sku > $1 ORDER BY sku LIMIT $2"
+        " FROM products WHERE sku > $1 ORDER BY sku LIMIT $2"
     ),
     index: "products_pkey",
-    samples: &[
-        "SELECT '', 21",
-        "SELECT sku, 21 FROM onceward.products ORDER BY sku DESC OFFSET 30 LIMIT 1",
-    ],
+    samples: &["SELECT '', 21", "SELECT sku, 21 FROM products ORDER BY sku DESC OFFSET 30 LIMIT 1"],
 };
 
 /// What is reserved may become available again, so their sum must fit in a `bigint` too.
 pub const ADJUST: IndexedQuery = IndexedQuery {
     name: "adjust stock",
     sql: concat!(
-        "UPDATE onceward.products SET available = available + $2::bigint
+        "UPDATE products SET available = available + $2::bigint
          WHERE sku = $1 AND available::numeric + $2 BETWEEN 0 AND 9223372036854775807 - reserved
          RETURNING ",
         product_columns!()
@@ -70,14 +67,14 @@ pub async fn upsert(
     // A product may keep a currency that is no longer accepted, and none may be given one.
     let sql = if currency::decimals(&price.currency_code).is_some() {
         concat!(
-            "INSERT INTO onceward.products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
+            "INSERT INTO products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
              ON CONFLICT (sku) DO UPDATE SET name = $2, currency = $3, price = $4
              RETURNING ",
             product_columns!()
         )
     } else {
         concat!(
-            "UPDATE onceward.products SET name = $2, price = $4 WHERE sku = $1 AND currency = $3
+            "UPDATE products SET name = $2, price = $4 WHERE sku = $1 AND currency = $3
              RETURNING ",
             product_columns!()
         )

@@ -22,11 +22,11 @@ macro_rules! select {
             sql: concat!(
                 "SELECT ",
                 product_columns!(),
-                " FROM onceward.products WHERE sku = ANY($1) ORDER BY sku",
+                " FROM products WHERE sku = ANY($1) ORDER BY sku",
                 $locking
             ),
             index: "products_pkey",
-            samples: &["SELECT ARRAY(SELECT sku FROM onceward.products ORDER BY sku LIMIT 3)"],
+            samples: &["SELECT ARRAY(SELECT sku FROM products ORDER BY sku LIMIT 3)"],
         }
     };
 }
@@ -41,7 +41,7 @@ pub const LOCK_FREE: IndexedQuery =
 /// index meets them in the same order as [`LOCK`]. They are sorted, so that `width_bucket` can bisect.
 macro_rules! move_stock {
     () => {
-        "UPDATE onceward.products SET (available, reserved) = (
+        "UPDATE products SET (available, reserved) = (
              SELECT available + more_available[place], reserved + more_reserved[place]
              FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
          )

@@ -36,7 +36,7 @@ pub struct Totals {
 
 /// Up to `limit` messages: dead letters first, then the oldest.
 pub async fn list(connection: &mut PgConnection, limit: u32) -> sqlx::Result<Vec<Entry>> {
-    let sql = "SELECT id, destination, type, failures, due_time, last_error FROM onceward.outbox
+    let sql = "SELECT id, destination, type, failures, due_time, last_error FROM outbox
                ORDER BY due_time IS NOT NULL, id LIMIT $1";
     sqlx::query_as(sql).bind(i64::from(limit)).fetch_all(connection).await
 }
@@ -50,13 +50,13 @@ pub(super) const COUNT: IndexedQuery = IndexedQuery {
                   greatest(extract(epoch FROM now() - min(queue_time)), 0)::float8 AS oldest,
                   extract(epoch FROM now() - min(due_time))::float8 AS overdue
               FROM (
-                  SELECT queue_time, due_time FROM onceward.outbox
+                  SELECT queue_time, due_time FROM outbox
                   WHERE destination = $1 AND due_time >= now() - make_interval(secs => $2)
                   ORDER BY due_time
               ) AS messages
           ) AS waiting, (
               SELECT count(*) AS dead FROM (
-                  SELECT FROM onceward.outbox WHERE destination = $1 AND due_time IS NULL
+                  SELECT FROM outbox WHERE destination = $1 AND due_time IS NULL
                   ORDER BY due_time
               ) AS messages
           ) AS dead",
@@ -72,8 +72,7 @@ pub struct Counter(HashMap<String, PollWindow>);
 impl Counter {
     /// One row for each destination that was ever registered. It reads the whole backlog.
     pub async fn totals(&mut self, connection: &mut PgConnection) -> sqlx::Result<Vec<Totals>> {
-        let sql =
-            "SELECT name, active_until > '-infinity' FROM onceward.destinations ORDER BY name";
+        let sql = "SELECT name, active_until > '-infinity' FROM destinations ORDER BY name";
         let destinations: Vec<(String, bool)> =
             sqlx::query_as(sql).fetch_all(&mut *connection).await?;
         let mut all = Vec::new();
@@ -98,9 +97,9 @@ pub async fn retry(
     destination: Option<&str>,
     ids: &[Uuid],
 ) -> sqlx::Result<u64> {
-    let sql = "UPDATE onceward.outbox SET due_time = now(), queue_time = now(), failures = 0
+    let sql = "UPDATE outbox SET due_time = now(), queue_time = now(), failures = 0
                WHERE ctid = ANY(ARRAY(
-                   SELECT ctid FROM onceward.outbox
+                   SELECT ctid FROM outbox
                    WHERE (id, destination) > ($3, $4) AND failures > 0
                        AND ($1::text IS NULL OR destination = $1)
                        AND (cardinality($2::uuid[]) = 0 OR id = ANY($2))
@@ -125,7 +124,7 @@ pub async fn discard(
     destination: Option<&str>,
     ids: &[Uuid],
 ) -> sqlx::Result<u64> {
-    let sql = "DELETE FROM onceward.outbox
+    let sql = "DELETE FROM outbox
                WHERE due_time IS NULL AND ($1::text IS NULL OR destination = $1)
                    AND (cardinality($2::uuid[]) = 0 OR id = ANY($2))";
     let query = sqlx::query(sql).bind(destination).bind(ids);
@@ -135,8 +134,8 @@ pub async fn discard(
 /// Stops queueing for a destination and deletes its messages. Returns how many, or `None` if there
 /// is no such destination.
 pub async fn forget(connection: &mut PgConnection, destination: &str) -> sqlx::Result<Option<i64>> {
-    let sql = "WITH deleted AS (DELETE FROM onceward.outbox WHERE destination = $1 RETURNING 1)
-               UPDATE onceward.destinations SET active_until = '-infinity' WHERE name = $1
+    let sql = "WITH deleted AS (DELETE FROM outbox WHERE destination = $1 RETURNING 1)
+               UPDATE destinations SET active_until = '-infinity' WHERE name = $1
                RETURNING (SELECT count(*) FROM deleted)";
     sqlx::query_scalar(sql).bind(destination).fetch_optional(connection).await
 }

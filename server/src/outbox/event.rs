@@ -7,9 +7,9 @@ use prost::Message;
 use crate::{database::column, rpc::time};
 
 const INSERT: &str = "
-    INSERT INTO onceward.outbox (id, destination, type, resource, traceparent)
+    INSERT INTO outbox (id, destination, type, resource, traceparent)
     SELECT id, name, type, resource, traceparent
-    FROM onceward.destinations, (
+    FROM destinations, (
         SELECT unnest(id), unnest(type), unnest(resource), unnest(traceparent), unnest(is_mailed)
         FROM input
     ) AS event (id, type, resource, traceparent, is_mailed)

@@ -20,7 +20,7 @@ const ACTIVE_FOR: Duration = Duration::from_secs(3 * 24 * 3600);
 /// to the wrong receiver. A new URL takes the first name that is left, so that a backlog follows a
 /// corrected URL.
 pub(super) async fn register(pool: &PgPool, destinations: &mut [Destination]) -> sqlx::Result<()> {
-    let sql = "SELECT name, url_hash FROM onceward.destinations ORDER BY length(name), name";
+    let sql = "SELECT name, url_hash FROM destinations ORDER BY length(name), name";
     let mut known: Vec<(String, Option<Vec<u8>>)> = sqlx::query_as(sql).fetch_all(pool).await?;
     let (mut kept, mut new) = (Vec::new(), Vec::new());
     for webhook in destinations.iter_mut().filter(|destination| destination.url_hash.is_some()) {
@@ -39,7 +39,7 @@ pub(super) async fn register(pool: &PgPool, destinations: &mut [Destination]) ->
 
     for Destination { name, url_hash, .. } in destinations {
         activate(pool, name).await?;
-        let sql = "UPDATE onceward.destinations SET url_hash = $2 WHERE name = $1";
+        let sql = "UPDATE destinations SET url_hash = $2 WHERE name = $1";
         sqlx::query(sql).bind(&*name).bind(&*url_hash).execute(pool).await?;
     }
     Ok(())
@@ -48,7 +48,7 @@ pub(super) async fn register(pool: &PgPool, destinations: &mut [Destination]) ->
 /// Makes every replica queue messages for a destination. Its time runs from the later of the two
 /// clocks, in case one is behind.
 pub async fn activate(executor: impl PgExecutor<'_>, name: &str) -> sqlx::Result<()> {
-    let sql = "INSERT INTO onceward.destinations (name, active_until)
+    let sql = "INSERT INTO destinations (name, active_until)
                VALUES ($1, greatest(now(), $2) + make_interval(secs => $3))
                ON CONFLICT (name) DO UPDATE SET active_until = excluded.active_until";
     let query = sqlx::query(sql).bind(name).bind(Utc::now()).bind(ACTIVE_FOR.as_secs_f64());
@@ -60,9 +60,9 @@ pub(super) async fn retire_unused(
     executor: impl PgExecutor<'_>,
     server_time: Time,
 ) -> sqlx::Result<()> {
-    let sql = "UPDATE onceward.destinations SET active_until = '-infinity'
+    let sql = "UPDATE destinations SET active_until = '-infinity'
                WHERE name = ANY(ARRAY(
-                   SELECT name FROM onceward.destinations
+                   SELECT name FROM destinations
                    WHERE active_until > '-infinity' AND active_until < least(now(), $1)
                    FOR NO KEY UPDATE SKIP LOCKED
                ))

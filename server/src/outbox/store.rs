@@ -40,12 +40,12 @@ pub struct Undelivered {
 pub const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the messages that are due",
     sql: "WITH due AS (
-              SELECT ctid AS row_id, due_time FROM onceward.outbox
+              SELECT ctid AS row_id, due_time FROM outbox
               WHERE destination = $1
                   AND due_time BETWEEN now() - make_interval(secs => $4) AND now()
               ORDER BY due_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
           )
-          UPDATE onceward.outbox
+          UPDATE outbox
           SET due_time = now() + make_interval(secs => $3), schedule_time = now()
           WHERE ctid = ANY(ARRAY(SELECT row_id FROM due))
           RETURNING id, type, resource, traceparent, failures, last_error,
@@ -57,9 +57,9 @@ pub const TAKE_DUE: IndexedQuery = IndexedQuery {
 /// `IS TRUE` hides the destination from the planner, which would otherwise walk all its messages.
 pub const REMOVE: IndexedQuery = IndexedQuery {
     name: "remove delivered messages",
-    sql: "DELETE FROM onceward.outbox
+    sql: "DELETE FROM outbox
           WHERE ctid = ANY(ARRAY(
-              SELECT ctid FROM onceward.outbox WHERE id = ANY($2) AND (destination = $1) IS TRUE
+              SELECT ctid FROM outbox WHERE id = ANY($2) AND (destination = $1) IS TRUE
               FOR UPDATE SKIP LOCKED
           ))
           RETURNING id",
@@ -70,7 +70,7 @@ pub const REMOVE: IndexedQuery = IndexedQuery {
 /// No message is given up for its age while the server's clock, `$7`, disagrees with the database's.
 pub const RESCHEDULE: IndexedQuery = IndexedQuery {
     name: "reschedule messages",
-    sql: "UPDATE onceward.outbox
+    sql: "UPDATE outbox
           SET schedule_time = now(), (failures, last_error, due_time) = (
               SELECT failures + (error IS NOT NULL)::integer, coalesce(error, last_error),
                   CASE WHEN NOT (may_give_up AND now() >= queue_time + make_interval(secs => $6)
@@ -81,7 +81,7 @@ pub const RESCHEDULE: IndexedQuery = IndexedQuery {
               WHERE undelivered.id = outbox.id
           )
           WHERE ctid = ANY(ARRAY(
-              SELECT ctid FROM onceward.outbox WHERE id = ANY($2) AND (destination = $1) IS TRUE
+              SELECT ctid FROM outbox WHERE id = ANY($2) AND (destination = $1) IS TRUE
               FOR NO KEY UPDATE SKIP LOCKED
           ))
           RETURNING id, due_time IS NULL",
@@ -95,10 +95,10 @@ pub const RESCHEDULE: IndexedQuery = IndexedQuery {
 /// that time really comes. Errors of less than a minute are left to pass.
 pub const CORRECT_DUE_TIMES: IndexedQuery = IndexedQuery {
     name: "correct due times after the clock went back",
-    sql: "UPDATE onceward.outbox
+    sql: "UPDATE outbox
           SET due_time = now(), schedule_time = now(), queue_time = least(queue_time, now())
           WHERE ctid = ANY(ARRAY(
-              SELECT ctid FROM onceward.outbox
+              SELECT ctid FROM outbox
               WHERE destination = $1 AND due_time > now() + interval '1 minute'
                   AND coalesce(schedule_time, queue_time) > now() + interval '1 minute'
               ORDER BY due_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED

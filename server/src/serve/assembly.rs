@@ -32,9 +32,9 @@ pub async fn start(
     telemetry: &Telemetry,
     Lifecycle { tasks, draining, stop, .. }: &Lifecycle,
 ) -> anyhow::Result<(Pipeline, IdempotencyLayer)> {
-    let monitor = Monitor::new(database.options.clone());
+    let monitor = Monitor::new(database.options.clone(), database.site.clone());
     let (pool, control) = (monitor.pool(settings.pool_size), monitor.pool(CONTROL_CONNECTIONS));
-    let readers = Readers::new(pool.clone(), standby, settings.max_standby_lag);
+    let readers = Readers::new(pool.clone(), standby, &database.site, settings.max_standby_lag);
     let verifier = Verifier::new(control.clone());
 
     let is_local = database.local.is_some();

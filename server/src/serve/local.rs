@@ -99,7 +99,7 @@ fn read(dir: &Path, name: &str, counts: fn(&File) -> bool) -> anyhow::Result<Opt
 async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Result<()> {
     let mut transaction = connection.begin().await?;
     // Servers that start together take turns.
-    sqlx::query("LOCK onceward.clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
+    sqlx::query("LOCK clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
     let kept = token(dir).ok().flatten().map(|text| Token::new(&text));
     let mut same_name = clients::list(&mut transaction).await?;
     same_name.retain(|client| client.name == CLIENT);

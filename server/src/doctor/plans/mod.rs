@@ -83,6 +83,10 @@ async fn check_query(
     checker: &Checker<'_>,
 ) -> sqlx::Result<Outcome> {
     let index = checker.expected;
+    // The search path skips such a schema, so its tables would seem to be missing.
+    if !index.schema_is_usable {
+        return Ok(Ok((Verdict::NotPermitted, None)));
+    }
     let small = checker.is_small(&index.table);
     let (reason, fix) = match trial(connection, query, checker).await {
         Ok(pages) => {

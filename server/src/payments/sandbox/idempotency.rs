@@ -76,12 +76,11 @@ async fn earlier_answer(
         return Err(busy.with_status(StatusCode::CONFLICT));
     }
 
-    let earlier: Option<(Vec<u8>, i16, Value)> = sqlx::query_as(
-        "SELECT request_hash, status, body FROM onceward_sandbox.answers WHERE key = $1",
-    )
-    .bind(key)
-    .fetch_optional(db)
-    .await?;
+    let earlier: Option<(Vec<u8>, i16, Value)> =
+        sqlx::query_as("SELECT request_hash, status, body FROM answers WHERE key = $1")
+            .bind(key)
+            .fetch_optional(db)
+            .await?;
     let Some((earlier_hash, status, body)) = earlier else { return Ok(None) };
     if earlier_hash != request_hash {
         let message = "This key was used for another request.";
@@ -96,12 +95,12 @@ async fn earlier_answer(
 pub const KEEP: IndexedQuery = IndexedQuery {
     name: "keep a sandbox answer",
     sql: "WITH lapsed AS (
-              DELETE FROM onceward_sandbox.answers WHERE key = ANY (ARRAY(
-                  SELECT key FROM onceward_sandbox.answers
+              DELETE FROM answers WHERE key = ANY (ARRAY(
+                  SELECT key FROM answers
                   WHERE create_time < now() - interval '24 hours'
                   ORDER BY create_time LIMIT 2 FOR UPDATE SKIP LOCKED))
           )
-          INSERT INTO onceward_sandbox.answers (key, request_hash, status, body)
+          INSERT INTO answers (key, request_hash, status, body)
           VALUES ($1, $2, $3, $4::json)",
     index: "answers_by_age",
     samples: &["SELECT 'key', ''::bytea, 200, '{}'"],

@@ -28,7 +28,7 @@ pub struct Intent {
 
 impl Intent {
     pub async fn lock(db: &mut PgConnection, id: &str) -> Result<Self, Answer> {
-        sqlx::query_as("SELECT * FROM onceward_sandbox.intents WHERE id = $1 FOR NO KEY UPDATE")
+        sqlx::query_as("SELECT * FROM intents WHERE id = $1 FOR NO KEY UPDATE")
             .bind(id)
             .fetch_optional(db)
             .await?
@@ -42,7 +42,7 @@ impl Intent {
         error: Option<Value>,
     ) -> sqlx::Result<()> {
         *self = sqlx::query_as(
-            "UPDATE onceward_sandbox.intents SET status = $2, last_payment_error = $3
+            "UPDATE intents SET status = $2, last_payment_error = $3
              WHERE id = $1 RETURNING *",
         )
         .bind(&self.id)
@@ -93,7 +93,7 @@ pub async fn create(db: &mut PgConnection, params: &Params) -> Result<Answer, An
     }
     let id = format!("pi_sandbox{}", Uuid::now_v7().simple());
     let intent: Intent = sqlx::query_as(
-        "INSERT INTO onceward_sandbox.intents (id, client_secret, amount, currency, metadata, status)
+        "INSERT INTO intents (id, client_secret, amount, currency, metadata, status)
          VALUES ($1, $2, $3, $4, $5, 'requires_payment_method') RETURNING *",
     )
     .bind(&id)

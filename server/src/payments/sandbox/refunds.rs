@@ -47,9 +47,9 @@ pub async fn create(db: &mut PgConnection, params: &Params) -> Result<Answer, An
     }
     let refund: Refund = sqlx::query_as(
         "WITH counted AS (
-             UPDATE onceward_sandbox.intents SET refunded = refunded + $3 WHERE id = $1
+             UPDATE intents SET refunded = refunded + $3 WHERE id = $1
          )
-         INSERT INTO onceward_sandbox.refunds (intent_id, id, amount, metadata)
+         INSERT INTO refunds (intent_id, id, amount, metadata)
          VALUES ($1, $2, $3, $4) RETURNING *",
     )
     .bind(&intent.id)
@@ -69,7 +69,7 @@ pub async fn list(
     let limit = params.optional("limit")?.unwrap_or(10_usize).clamp(1, 100);
     let refunds: Vec<Refund> = sqlx::query_as(
         // Every id sorts before a tilde.
-        "SELECT * FROM onceward_sandbox.refunds
+        "SELECT * FROM refunds
          WHERE intent_id = $1 AND id < coalesce($2, '~') ORDER BY id DESC LIMIT $3",
     )
     .bind(params.required::<String>("payment_intent")?)

@@ -3,21 +3,18 @@
 use super::Deployment;
 
 impl Deployment {
+    /// Its functions hide PostgreSQL's, which come after the site's on the search path.
     pub async fn with_adjustable_clock() -> Self {
         let deployment = Self::new().await;
         deployment
             .execute(
                 "CREATE TABLE public.shift AS SELECT interval '0' AS amount;
-                 CREATE FUNCTION public.now() RETURNS timestamptz STABLE
+                 CREATE FUNCTION onceward.now() RETURNS timestamptz STABLE
                      RETURN pg_catalog.now() + (SELECT amount FROM public.shift);
-                 CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz
+                 CREATE FUNCTION onceward.clock_timestamp() RETURNS timestamptz
                      RETURN pg_catalog.clock_timestamp() + (SELECT amount FROM public.shift);
                  ALTER TABLE onceward.outbox
-                     ALTER queue_time SET DEFAULT public.now(), ALTER due_time SET DEFAULT public.now();
-                 DO $$ BEGIN
-                     EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog',
-                         current_database());
-                 END $$",
+                     ALTER queue_time SET DEFAULT onceward.now(), ALTER due_time SET DEFAULT onceward.now()",
             )
             .await;
         deployment

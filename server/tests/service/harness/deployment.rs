@@ -4,7 +4,10 @@ use std::process::Stdio;
 
 use onceward::auth::{Scope, Token, clients};
 use onceward_postgres::testing::TestDatabase;
-use sqlx::{AssertSqlSafe, PgPool, PgTransaction, postgres::PgPoolOptions};
+use sqlx::{
+    AssertSqlSafe, PgPool, PgTransaction,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
 use tokio::process::Command;
 
 use super::Server;
@@ -29,7 +32,7 @@ impl Deployment {
     pub async fn on(url: &str) -> Self {
         onceward::tls::install_provider();
         onceward::migrate::apply(&url.parse().unwrap()).await.unwrap();
-        let pool = PgPoolOptions::new().max_connections(6).connect_lazy(url).unwrap();
+        let pool = pool(url, 6);
         let mut deployment = Self { url: url.into(), pool, token: String::new(), database: None };
         deployment.token = deployment.add_client("test", &[Scope::All]).await;
         deployment
@@ -86,6 +89,13 @@ impl Deployment {
         let looking = async { while self.count(blocked).await < sessions {} };
         tokio::time::timeout(super::PATIENCE, looking).await.expect("no call waited for a lock");
     }
+}
+
+/// Connections to the default site.
+pub fn pool(url: &str, size: u32) -> PgPool {
+    let options: PgConnectOptions = url.parse().unwrap();
+    let options = options.options([("search_path", "onceward,onceward_sandbox")]);
+    PgPoolOptions::new().max_connections(size).connect_lazy_with(options)
 }
 
 /// The binary, with none of the settings of whoever runs the tests.

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use self::{
     api::{Api, Raw, Refusal, frame_message, keyed},
-    deployment::{Deployment, Output, command, run},
+    deployment::{Deployment, Output, command, pool, run},
     proxy::{Direction, Proxy},
     receiver::{Delivery, Receiver, Reception, WEBHOOK_SECRET},
     samples::*,

@@ -54,7 +54,7 @@ async fn a_step_of_the_clock_makes_no_dead_letter_and_delays_no_retry() {
     // One has failed often and is young. The other has failed once and seems old.
     queue(&deployment, 1, "now()", 30).await;
     deployment.shift_clock("-4 days").await;
-    queue(&deployment, 1, "public.now()", 1).await;
+    queue(&deployment, 1, "onceward.now()", 1).await;
 
     deployment.shift_clock("0").await;
     let _server = deployment.serve_with(&receiver.flags()).await;

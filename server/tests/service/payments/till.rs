@@ -1,12 +1,11 @@
 //! A server that pays through the test provider, and the audit that every test ends with.
 
 use onceward_api::v1::*;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use tonic::Status;
 use uuid::Uuid;
 
 use super::provider::{Ledger, Provider};
-use crate::harness::{Api, Deployment, PATIENCE, Refusal, Server, eventually, keyed, usd};
+use crate::harness::{Api, Deployment, Refusal, Server, eventually, keyed, pool, usd};
 
 pub const VISA: &str = "pm_card_visa";
 pub const DECLINED: &str = "pm_card_chargeDeclined";
@@ -36,9 +35,7 @@ impl Till {
         deployment
             .execute("INSERT INTO onceward.destinations VALUES ('webhook', 'infinity')")
             .await;
-        let options = deployment.url.parse::<PgConnectOptions>().unwrap();
-        let pool = PgPoolOptions::new().max_connections(4).acquire_timeout(PATIENCE);
-        let provider = Provider::start(pool.connect_lazy_with(options)).await;
+        let provider = Provider::start(pool(&deployment.url, 4)).await;
         let server = deployment.serve_with(&[&provider.flags(), flags].concat()).await;
         Self { api: server.api(), server, provider, deployment }
     }
