@@ -52,6 +52,8 @@ impl Client {
         fn update_post(UpdatePostRequest) -> Post;
         /// Deletes a post. Refused with `ETAG_MISMATCH` if its etag is stale.
         fn delete_post(DeletePostRequest) -> ();
+        /// Undoes edits or a deletion, as a new version of the post.
+        fn restore_post(RestorePostRequest) -> Post;
         /// Counts one view of a visible post. The key names the view, so it counts once.
         fn record_view(RecordViewRequest) -> RecordViewResponse;
     }
@@ -59,11 +61,17 @@ impl Client {
     reads! { BlogServiceClient:
         /// Returns one post with its content.
         fn get_post(GetPostRequest) -> Post;
-        /// Returns one page of posts, newest first.
+        /// Returns one page of posts, by default newest first.
         fn list_posts(ListPostsRequest) -> ListPostsResponse;
+        /// Returns one page of the posts that have some words, best first.
+        fn search_posts(SearchPostsRequest) -> SearchPostsResponse;
+        /// Counts the visible posts of each tag, author or month.
+        fn count_posts(CountPostsRequest) -> CountPostsResponse;
+        /// Returns one page of a post's versions, newest first.
+        fn list_post_revisions(ListPostRevisionsRequest) -> ListPostRevisionsResponse;
     }
 
-    /// Yields every matching post, newest first. After a broken connection or a restart it goes on
+    /// Yields every matching post in order. After a broken connection or a restart it goes on
     /// where it was, and neither skips nor repeats a post that stayed put.
     ///
     /// ```no_run

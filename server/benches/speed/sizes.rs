@@ -39,10 +39,10 @@ pub async fn table(stage: &Stage) {
 
 async fn listings(api: &Api) {
     let page = |by, page_size, view: PostView| ListPostsRequest {
-        filter: Some(PostFilter { by, state: 0 }),
+        filter: Some(PostFilter { by, ..Default::default() }),
         view: view.into(),
         page_size,
-        page_token: String::new(),
+        ..Default::default()
     };
     let basic = |by| page(by, 20, PostView::Basic);
     let everything = serde_json::json!({"by": "Nothing", "state": "visible"});
@@ -75,7 +75,7 @@ async fn edits(api: &Api, posts: u32) {
     time(api, "UpsertPost of 2 KiB, then DeletePost", async || {
         let upsert = UpsertPostRequest { post: Some(new_post(2048)), ..Default::default() };
         let id = api.blog().upsert_post(upsert).await.unwrap().into_inner().id;
-        api.blog().delete_post(DeletePostRequest { id, etag: String::new() }).await.unwrap();
+        api.blog().delete_post(DeletePostRequest { id, ..Default::default() }).await.unwrap();
     })
     .await;
     time(api, "RecordView, any post", async || {

@@ -140,8 +140,9 @@ impl Listing {
         let filter = filter.unwrap_or_default();
         let state = match field::enumeration("filter.state", filter.state)? {
             PostState::Unspecified | PostState::Visible => "visible",
-            PostState::Scheduled => caller.require(Scope::BlogWrite).map(|()| "scheduled")?,
-            PostState::Draft => caller.require(Scope::BlogWrite).map(|()| "draft")?,
+            PostState::Scheduled => caller.require(Scope::BlogPreview).map(|()| "scheduled")?,
+            PostState::Draft => caller.require(Scope::BlogPreview).map(|()| "draft")?,
+            PostState::Deleted => return Err(field::invalid("filter.state", "is not supported")),
         };
         let by = match filter.by {
             None => By::Nothing,
@@ -161,7 +162,7 @@ impl Listing {
         Ok(Self {
             with_content: field::enumeration::<PostView>("view", view)? == PostView::Full,
             // An editor must see its own writes.
-            may_lag: caller.require(Scope::BlogWrite).is_err(),
+            may_lag: caller.require(Scope::BlogPreview).is_err(),
             filter,
             after,
             size,

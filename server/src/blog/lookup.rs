@@ -70,7 +70,7 @@ impl Finder {
 
     pub async fn get(&self, caller: &Caller, request: GetPostRequest) -> Result<Bytes, Status> {
         if request.include_hidden {
-            caller.require(Scope::BlogWrite)?;
+            caller.require(Scope::BlogPreview)?;
         }
         let found = match request.by {
             Some(By::Id(id)) => self.by_id.get(field::id("id", &id)?).await?,

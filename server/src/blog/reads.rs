@@ -47,13 +47,13 @@ impl Reads {
     }
 
     pub async fn list_posts(&self, caller: &Caller, request: &[u8]) -> Result<Bytes, Status> {
-        let ListPostsRequest { filter, view, page_size, page_token } = decode(request)?;
+        let ListPostsRequest { filter, view, page_size, page_token, .. } = decode(request)?;
         let (size, token) = (paging::size(page_size)?, ("page_token", &*page_token));
         self.listings.get(Listing::parse(caller, filter, view, size, token)?).await
     }
 
     pub fn stream_posts(&self, caller: Arc<Caller>, request: &[u8]) -> Result<Frames, Status> {
-        let StreamPostsRequest { filter, view, resume_token } = decode(request)?;
+        let StreamPostsRequest { filter, view, resume_token, .. } = decode(request)?;
         let token = ("resume_token", &*resume_token);
         let listing = Listing::parse(&caller, filter, view, paging::MAX_SIZE, token)?;
         Ok(self.streamer.clone().start(caller, listing))

@@ -42,6 +42,7 @@ pub fn post(row: &PgRow) -> sqlx::Result<Post> {
         view_count: row.try_get(14)?,
         etag: row.try_get::<i64, _>(15)?.to_string(),
         content: row.try_get(16)?,
+        ..Post::default()
     })
 }
 

@@ -55,6 +55,31 @@ impl BlogService for Blog {
         not_routed_here()
     }
 
+    async fn restore_post(&self, _: Request<RestorePostRequest>) -> Result<Response<Post>> {
+        not_routed_here()
+    }
+
+    async fn search_posts(
+        &self,
+        _: Request<SearchPostsRequest>,
+    ) -> Result<Response<SearchPostsResponse>> {
+        not_routed_here()
+    }
+
+    async fn count_posts(
+        &self,
+        _: Request<CountPostsRequest>,
+    ) -> Result<Response<CountPostsResponse>> {
+        not_routed_here()
+    }
+
+    async fn list_post_revisions(
+        &self,
+        _: Request<ListPostRevisionsRequest>,
+    ) -> Result<Response<ListPostRevisionsResponse>> {
+        not_routed_here()
+    }
+
     type StreamPostsStream = Empty<Result<StreamPostsResponse>>;
 
     async fn stream_posts(

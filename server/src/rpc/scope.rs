@@ -9,7 +9,10 @@ pub enum Scope {
     /// Read visible posts and record views
     #[value(name = "blog.read")]
     BlogRead,
-    /// Write posts and read hidden ones; includes blog.read
+    /// Read hidden posts and revisions; includes blog.read
+    #[value(name = "blog.preview")]
+    BlogPreview,
+    /// Write posts; includes blog.preview
     #[value(name = "blog.write")]
     BlogWrite,
     /// Read products
@@ -37,7 +40,8 @@ impl Scope {
         self == other
             || match self {
                 Self::All => true,
-                Self::BlogWrite => Self::BlogRead.includes(other),
+                Self::BlogWrite => Self::BlogPreview.includes(other),
+                Self::BlogPreview => Self::BlogRead.includes(other),
                 Self::OrdersManage => Self::OrdersWrite.includes(other),
                 Self::OrdersWrite => Self::OrdersRead.includes(other),
                 Self::OrdersRead => Self::ProductsRead.includes(other),

@@ -70,7 +70,7 @@ pub(super) fn all_posts(
 ) -> impl Stream<Item = Result<Post, Error>> {
     stream::iter(STATES).flat_map(move |state| {
         client.stream_posts(StreamPostsRequest {
-            filter: Some(PostFilter { state: state.into(), by: None }),
+            filter: Some(PostFilter { state: state.into(), ..Default::default() }),
             view: view.into(),
             ..StreamPostsRequest::default()
         })

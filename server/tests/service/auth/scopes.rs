@@ -10,15 +10,20 @@ use tonic::Code;
 use crate::harness::*;
 
 const EVERY_SCOPE: &[Scope] =
-    &[BlogRead, BlogWrite, ProductsRead, OrdersRead, OrdersWrite, OrdersManage, All];
+    &[BlogRead, BlogPreview, BlogWrite, ProductsRead, OrdersRead, OrdersWrite, OrdersManage, All];
 
 /// Each method, after the scopes that may call it.
-const ALLOWED: [(&[Scope], &str, &[&str]); 7] = [
-    (&[BlogWrite, All], "BlogService", &["CreatePost", "UpsertPost", "UpdatePost", "DeletePost"]),
+const ALLOWED: [(&[Scope], &str, &[&str]); 8] = [
     (
-        &[BlogRead, BlogWrite, All],
+        &[BlogWrite, All],
         "BlogService",
-        &["RecordView", "GetPost", "ListPosts", "StreamPosts"],
+        &["CreatePost", "UpsertPost", "UpdatePost", "DeletePost", "RestorePost"],
+    ),
+    (&[BlogPreview, BlogWrite, All], "BlogService", &["ListPostRevisions"]),
+    (
+        &[BlogRead, BlogPreview, BlogWrite, All],
+        "BlogService",
+        &["RecordView", "GetPost", "ListPosts", "StreamPosts", "SearchPosts", "CountPosts"],
     ),
     (
         &[OrdersManage, All],

@@ -102,7 +102,8 @@ async fn a_retried_success_replays_rather_than_meeting_its_own_etag_or_deletion(
     assert_eq!(client.update_post(edit.clone()).key("edit").await.unwrap().message, edited);
     assert_eq!(api.blog().update_post(edit).await.fact("etag"), edited.etag);
 
-    let delete = |etag: &str| DeletePostRequest { id: post.id.clone(), etag: etag.into() };
+    let delete =
+        |etag: &str| DeletePostRequest { id: post.id.clone(), etag: etag.into(), purge: false };
     assert_eq!(api.blog().delete_post(delete(&post.etag)).await.reason(), "ETAG_MISMATCH");
     client.delete_post(delete(&edited.etag)).key("delete").await.unwrap();
     assert!(client.delete_post(delete(&edited.etag)).key("delete").await.unwrap().replayed);
@@ -157,6 +158,6 @@ async fn the_tag_filter_follows_every_edit() {
         (0, 1)
     );
 
-    api.blog().delete_post(DeletePostRequest { id: post.id, etag: String::new() }).await.unwrap();
+    api.blog().delete_post(DeletePostRequest { id: post.id, ..Default::default() }).await.unwrap();
     assert_eq!(deployment.count("onceward.post_tags").await, 0);
 }

@@ -77,7 +77,7 @@ async fn paging_neither_skips_nor_repeats_while_posts_come_and_go() {
         let page = api.blog().list_posts(request.clone()).await.unwrap().into_inner();
         // The very post that the token points at goes, and others arrive before and beside it.
         let last =
-            DeletePostRequest { id: page.posts.last().unwrap().id.clone(), etag: String::new() };
+            DeletePostRequest { id: page.posts.last().unwrap().id.clone(), ..Default::default() };
         api.blog().delete_post(last).await.unwrap();
         api.create(published(&format!("new-{}", seen.len()))).await;
         api.create(Post { publish_time: tied_time, ..published(&format!("old-{}", seen.len())) })
@@ -156,7 +156,7 @@ async fn a_bad_token_or_filter_is_refused_by_field() {
         assert_eq!(list(&api, filter(Some(by), PostState::Visible), 0).await.field(), field);
     }
     assert_eq!(
-        list(&api, Some(PostFilter { by: None, state: 9 }), 0).await.field(),
+        list(&api, Some(PostFilter { state: 9, ..Default::default() }), 0).await.field(),
         "filter.state"
     );
 }

@@ -24,7 +24,7 @@ fn tomorrow() -> Option<Timestamp> {
 }
 
 fn filter(by: Option<post_filter::By>, state: PostState) -> Option<PostFilter> {
-    Some(PostFilter { by, state: state.into() })
+    Some(PostFilter { by, state: state.into(), ..Default::default() })
 }
 
 async fn get(api: &Api, slug: &str, include_hidden: bool) -> Result<Post, Status> {

@@ -22,8 +22,8 @@ async fn a_stream_gives_the_whole_listing_and_resumes_after_any_batch() {
     let drafts = filter(None, PostState::Draft);
     let request = StreamPostsRequest {
         filter: drafts,
-        view: 0,
         resume_token: batches[0].resume_token.clone(),
+        ..Default::default()
     };
     assert_eq!(stream(&api, request).await.field(), "resume_token");
 }

@@ -100,7 +100,7 @@ impl Blog {
     /// The posts in one state, by slug.
     async fn posts(&self, state: PostState) -> Vec<Post> {
         let request = StreamPostsRequest {
-            filter: Some(PostFilter { state: state.into(), by: None }),
+            filter: Some(PostFilter { state: state.into(), ..Default::default() }),
             view: PostView::Full.into(),
             ..Default::default()
         };

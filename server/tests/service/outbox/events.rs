@@ -40,7 +40,7 @@ async fn each_change_of_a_post_sends_its_events_and_nothing_else_does() {
         .await
         .unwrap_err();
     client.upsert_post(upsert(published("draft"))).await.unwrap();
-    client.delete_post(DeletePostRequest { id: now.id, etag: String::new() }).await.unwrap();
+    client.delete_post(DeletePostRequest { id: now.id, ..Default::default() }).await.unwrap();
 
     assert_eq!(
         story(&deployment, &receiver, "slug").await,
