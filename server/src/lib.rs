@@ -19,5 +19,6 @@ pub mod queries;
 pub mod rpc;
 pub mod serve;
 mod shop;
+pub mod site;
 pub mod telemetry;
 pub mod tls;

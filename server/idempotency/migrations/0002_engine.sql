@@ -70,6 +70,16 @@ BEGIN
 END
 $$;
 
+-- The advisory lock of a key. Its seed differs between schemas, and is 0, as in 0.1.0, for the
+-- default one, whose name is split here so that it is not replaced.
+CREATE FUNCTION onceward_idempotency.lock_id(caller text, key text) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+AS $$
+    SELECT hashtextextended(key, hashtextextended(
+        caller, hashtext('onceward_idempotency') # hashtext('onceward' || '_idempotency')
+    ))
+$$;
+
 -- Claims the keys, and returns a finding for each claim that lost. The advisory lock only keeps
 -- the insert from waiting on another transaction's claim; the primary key decides. The losers are
 -- read in a statement of their own, whose snapshot has what committed during the insert.
@@ -90,7 +100,7 @@ BEGIN
         SELECT caller, key, fingerprint, operation, expire_time, kept_for
         FROM (SELECT unnest(callers), unnest(names), unnest(fingerprints))
             AS claim (caller, key, fingerprint)
-        WHERE pg_try_advisory_xact_lock(hashtextextended(key, hashtextextended(caller, 0)))
+        WHERE pg_try_advisory_xact_lock(onceward_idempotency.lock_id(caller, key))
         ON CONFLICT DO NOTHING
         RETURNING caller, key
     )
@@ -153,9 +163,8 @@ DECLARE
 BEGIN
     lock_wait := set_config('lock_timeout', lock_wait, true);
     locked := ARRAY(
-        SELECT pg_try_advisory_xact_lock(
-            hashtextextended(unnest(names), hashtextextended(unnest(callers), 0))
-        )
+        SELECT pg_try_advisory_xact_lock(onceward_idempotency.lock_id(caller, key))
+        FROM (SELECT unnest(callers), unnest(names)) AS w (caller, key)
     );
     -- A statement of its own, whose snapshot has every claim that committed before those locks.
     SELECT array_agg(ordinal) INTO taken
@@ -172,20 +181,5 @@ BEGIN
         SELECT unnest(callers), unnest(names), unnest(fingerprints), unnest(bodies),
             unnest(metadatas), 0, operation, expire_time, kept_for;
     END IF;
-END
-$$;
-
--- Aborts the statement unless one of its writes affected the rows that it should have: `expected`
--- if the keys were won, and otherwise none.
-CREATE FUNCTION onceward_idempotency.expect_rows(affected bigint, expected bigint, won boolean)
-RETURNS boolean
-LANGUAGE plpgsql
-AS $$
-BEGIN
-    IF affected <> (CASE WHEN won THEN expected ELSE 0 END) THEN
-        RAISE 'a guarded write affected % rows, which is not what it expected', affected
-        USING ERRCODE = 'serialization_failure';
-    END IF;
-    RETURN won;
 END
 $$;

@@ -26,4 +26,4 @@ pub use grpc::{
     PreparedHandler, WithMetadata, database_error,
 };
 pub use lease::{Unfinished, Verdict, force, resolve, unfinished};
-pub use store::{Isolation, QUERIES, Writes, migrate};
+pub use store::{InvalidSchema, Isolation, QUERIES, Schema, Writes, migrate};

@@ -41,6 +41,7 @@ pub const DATABASE_UNAVAILABLE: Reason = Reason(Code::Unavailable, "DATABASE_UNA
 /// A fault of the server's own.
 pub const INTERNAL: Reason = Reason(Code::Internal, "INTERNAL");
 
+const SERIALIZATION_FAILURE: &str = "40001";
 const LOCK_TIMEOUT: &str = "55P03";
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
@@ -104,15 +105,19 @@ pub(crate) fn unlogged(cause: sqlx::Error) -> Error {
         false => server_failed(),
     };
     error.0.conflict = match &*sqlstate {
-        "40001" | "40P01" => Some(Conflict::Serialization),
+        SERIALIZATION_FAILURE | "40P01" => Some(Conflict::Serialization),
         LOCK_TIMEOUT => Some(Conflict::LockTimeout),
         _ => None,
     };
     error.caused_by(cause)
 }
 
+/// A guard that fails counts as a serialization failure.
 fn sqlstate(error: &sqlx::Error) -> String {
-    error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
+    match error.as_database_error() {
+        Some(error) if crate::store::guard::has_failed(error) => SERIALIZATION_FAILURE.into(),
+        error => error.and_then(|error| error.code()).unwrap_or_default().into_owned(),
+    }
 }
 
 fn is_transient(error: &sqlx::Error, sqlstate: &str) -> bool {

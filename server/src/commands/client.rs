@@ -70,8 +70,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn hand_over(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
-    if let Some(database) = database.local.as_ref().filter(|_| name == local::CLIENT) {
-        local::write_private(database.dir(), local::TOKEN_FILE, token.expose())?;
+    if let Some(local) = database.local.as_ref().filter(|_| name == local::CLIENT) {
+        let dir = local::site_dir(local.dir(), &database.site);
+        local::write_private(&dir, local::TOKEN_FILE, token.expose())?;
     }
     Ok(table::print(token.expose())?)
 }

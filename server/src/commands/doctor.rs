@@ -39,8 +39,13 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let database = args.database.open().await?;
     let thresholds = Thresholds { unused_after: args.unused_after, small_table: SMALL_TABLE };
-    let mut report =
-        doctor::examine(database.connect_own_session().await?, &queries::all(), thresholds).await?;
+    let mut report = doctor::examine(
+        database.connect_own_session().await?,
+        &database.site,
+        &queries::all(),
+        thresholds,
+    )
+    .await?;
     report.findings.retain(|finding| !args.ignore.iter().any(|name| name == finding.subject()));
     match args.json {
         true => table::print(serde_json::to_string_pretty(&report)?)?,

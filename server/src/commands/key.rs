@@ -52,11 +52,12 @@ enum Finding {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let database = args.database.open().await?;
     let mut connection = database.connect_set_up().await?;
+    let keys = database.site.keys();
     let clients = clients::list(&mut connection).await?;
     let names: HashMap<_, _> = clients.into_iter().map(|c| (c.id.to_string(), c.name)).collect();
     match args.action {
         Action::List { limit } => {
-            let unfinished = onceward_idempotency::unfinished(&mut connection, limit).await?;
+            let unfinished = keys.unfinished(&mut connection, limit).await?;
             let rows = unfinished.into_iter().map(|claim| {
                 [
                     names.get(&claim.caller).unwrap_or(&claim.caller).clone(),
@@ -75,7 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
         Action::Resolve { client, key, verdict, force } => {
             // A revoked client and a later one may have the same name.
-            let mut owners = onceward_idempotency::unfinished(&mut connection, u32::MAX).await?;
+            let mut owners = keys.unfinished(&mut connection, u32::MAX).await?;
             owners.retain(|claim| {
                 claim.key == key
                     && (claim.caller == client || names.get(&claim.caller) == Some(&client))
@@ -98,9 +99,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 Finding::DidNotHappen => Verdict::DidNotHappen,
             };
             let (noted, when) = if force {
-                (onceward_idempotency::force(&mut connection, owner, &key, verdict).await?, "")
+                (keys.force(&mut connection, owner, &key, verdict).await?, "")
             } else {
-                let noted = onceward_idempotency::resolve(&mut connection, owner, &key, verdict);
+                let noted = keys.resolve(&mut connection, owner, &key, verdict);
                 (noted.await?, " once the provider confirms it")
             };
             ensure!(noted, "the request has just finished by itself");

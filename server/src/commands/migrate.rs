@@ -35,13 +35,15 @@ enum Action {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let database = args.database.open().await?;
     let connection = database.connect_own_session().await?;
+    let site = &database.site;
     match args.action {
         None => {
-            let applied = migrate::apply_on(connection).await?;
+            let applied = migrate::apply_on(connection, site).await?;
             print_each(applied.iter().map(|label| format!("Applied {label}")), "Nothing to apply")?;
         }
         Some(Action::Status) => {
-            let entries = Migrator::new(connection, History::embedded()?).await?.status().await?;
+            let entries =
+                Migrator::new(connection, site, History::embedded()?).await?.status().await?;
             table::print_rows(["MIGRATION", "STATE", "WHEN", "NOTE"], entries.iter().map(row))?;
             let is_stuck =
                 |e: &Entry| matches!(e.state, State::Failed { .. } | State::Edited { .. });
@@ -50,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         }
         Some(Action::Repair { accept_edit }) => {
-            let mut migrator = Migrator::new(connection, History::embedded()?).await?;
+            let mut migrator = Migrator::new(connection, site, History::embedded()?).await?;
             let repaired = migrator.repair(&accept_edit).await?;
             let lines = repaired.iter().map(|entry| format!("Repaired {}", entry.label));
             print_each(lines, "Nothing to repair")?;

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use onceward_client::{BuildError, Client};
 
-use crate::serve::local;
+use crate::{serve::local, site::Site};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -21,6 +21,10 @@ pub struct Remote {
     /// Where the local server keeps its address and token [default: the platform's data folder]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+
+    /// The site whose local server to talk to [default: the one without a name]
+    #[arg(long, value_name = "NAME")]
+    site: Option<Site>,
 
     /// PEM certificates to trust instead of the system's
     #[arg(long, value_name = "FILE")]
@@ -68,6 +72,7 @@ impl Remote {
     }
 
     fn dir(&self) -> Result<PathBuf> {
-        Ok(self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?)
+        let data_dir = self.data_dir.clone().map_or_else(onceward_postgres::default_dir, Ok)?;
+        Ok(local::site_dir(&data_dir, &self.site.clone().unwrap_or_default()))
     }
 }

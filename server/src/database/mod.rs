@@ -4,7 +4,6 @@ mod monitor;
 mod pooler;
 mod probe;
 mod reader;
-mod site;
 mod sockets;
 mod standby;
 pub mod statistics;
@@ -15,7 +14,6 @@ pub use self::{
     monitor::Monitor,
     probe::Condition,
     reader::Reader,
-    site::Site,
     standby::Readers,
     target::{Database, DatabaseArgs},
     url::parse_url,

@@ -22,10 +22,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    SESSION, Site, pooler,
+    SESSION, pooler,
     probe::{self, Condition, Probe},
     sockets,
 };
+use crate::site::Site;
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use sqlx::{
 };
 use tokio::net::lookup_host;
 
-use super::Site;
+use crate::site::Site;
 
 const DISK_FULL: &str = "53100";
 

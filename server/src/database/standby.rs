@@ -12,7 +12,8 @@ use sqlx::{PgPool, postgres::PgConnectOptions};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Monitor, Reader, Site};
+use super::{Monitor, Reader};
+use crate::site::Site;
 
 /// How long a read waits for the standby before it goes to the primary.
 const STANDBY_TIMEOUT: Duration = Duration::from_secs(2);

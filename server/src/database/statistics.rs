@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use onceward_support::Next;
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
+use crate::site::Site;
+
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 
 /// A table that was never analyzed has -1 rows, and is planned for as a large one.
@@ -17,13 +19,13 @@ const OUTGROWN: &str = "
     WHERE oid = ANY (ARRAY(
             SELECT objid FROM pg_depend
             WHERE refclassid = 'pg_namespace'::regclass AND classid = 'pg_class'::regclass
-              AND refobjid IN (to_regnamespace('onceward'), to_regnamespace('onceward_idempotency'),
-                               to_regnamespace('onceward_sandbox'))))
+              AND refobjid = ANY (ARRAY(SELECT oid FROM pg_namespace WHERE nspname = ANY ($1)))))
       AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
       AND reltuples BETWEEN 0 AND 99 AND pg_stat_get_live_tuples(oid) >= 200";
 
-pub async fn pass(pool: &PgPool) -> sqlx::Result<Next> {
-    let tables: Vec<String> = sqlx::query_scalar(OUTGROWN).fetch_all(pool).await?;
+pub async fn pass(pool: &PgPool, site: &Site) -> sqlx::Result<Next> {
+    let tables: Vec<String> =
+        sqlx::query_scalar(OUTGROWN).bind(site.schemas()).fetch_all(pool).await?;
     let start = Instant::now();
     for table in tables {
         pool.execute(AssertSqlSafe(format!("ANALYZE (SKIP_LOCKED) {table}"))).await?;

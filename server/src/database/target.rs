@@ -6,7 +6,8 @@ use anyhow::{Context, ensure};
 use onceward_postgres::LocalDatabase;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
 
-use super::{Site, parse_url, pooler};
+use super::{parse_url, pooler};
+use crate::site::Site;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -20,6 +21,10 @@ pub struct DatabaseArgs {
     /// Where the local database lives [default: the platform's data folder]
     #[arg(long, value_name = "DIR", global = true)]
     data_dir: Option<PathBuf>,
+
+    /// Which of the database's sites to work on [default: the one without a name]
+    #[arg(long, value_name = "NAME", global = true)]
+    site: Option<Site>,
 }
 
 /// An open database. If it is the local one, it runs at least as long as this value lives.
@@ -51,7 +56,7 @@ impl DatabaseArgs {
     }
 
     async fn resolve(&self, create: bool) -> anyhow::Result<Database> {
-        let site = Site::default();
+        let site = self.site.clone().unwrap_or_default();
         if let Some(url) = self.url() {
             return Ok(Database { options: parse_url(url)?, site, local: None });
         }
@@ -99,7 +104,7 @@ impl Database {
 
     /// Connects, after applying any migrations that are pending.
     pub async fn connect_migrated(&self) -> anyhow::Result<PgConnection> {
-        crate::migrate::apply_on(self.connect_own_session().await?).await?;
+        crate::migrate::apply_on(self.connect_own_session().await?, &self.site).await?;
         self.connect().await
     }
 }
@@ -109,6 +114,9 @@ impl std::fmt::Display for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let options = &self.options;
         let name = options.get_database().unwrap_or(options.get_username());
+        if self.site.name().is_some() {
+            write!(f, "{} of ", self.site)?;
+        }
         match (&self.local, options.get_socket()) {
             (Some(local), _) => write!(f, "the local database in {}", local.dir().display()),
             (None, Some(socket)) => write!(f, "the database {name} at {}", socket.display()),

@@ -9,7 +9,7 @@ mod report;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use onceward_support::IndexedQuery;
 use sqlx::{Connection, Executor, PgConnection};
 
@@ -18,7 +18,7 @@ pub use self::{
     finding::{Finding, Kind},
     report::Report,
 };
-use crate::database;
+use crate::{database, site::Site};
 
 /// PostgreSQL itself holds the examination to reading, and to brief waits. With nothing else on the
 /// search path, every name that it prints is qualified.
@@ -40,29 +40,34 @@ pub struct Thresholds {
     pub small_table: i64,
 }
 
-/// Examines any PostgreSQL database, and in one of Onceward's also the plans of `queries`. It
-/// takes the connection over, because it changes its settings.
+/// Examines any PostgreSQL database, and in one of Onceward's also the plans of `queries` for
+/// `site`. It takes the connection over, because it changes its settings.
 pub async fn examine(
     mut connection: PgConnection,
+    site: &Site,
     queries: &[IndexedQuery],
     thresholds: Thresholds,
 ) -> anyhow::Result<Report> {
     connection.execute(READ_ONLY_SESSION).await?;
     let catalog = Catalog::read(&mut connection).await.context("cannot read the catalog")?;
 
-    let mut findings =
-        audit::audit(&catalog, |index| queries.iter().any(|query| plans::names(query, index)));
+    let mut findings = audit::audit(&catalog, |index| {
+        Site::any_has(&index.schema) && queries.iter().any(|query| query.index == index.name)
+    });
     let mut unscanned = 0;
     if catalog.statistics_age < thresholds.unused_after {
         unscanned = findings.extract_if(.., |finding| finding.kind == Kind::Unused).count();
     }
 
     let mut checks = Vec::new();
-    if catalog.indexes.iter().any(plans::is_ours) {
-        database::Site::default().enter(&mut connection).await?;
+    let schemas = site.schemas();
+    let ours = Vec::from_iter(catalog.indexes.iter().filter(|i| schemas.contains(&i.schema)));
+    ensure!(site.name().is_none() || !ours.is_empty(), "the database does not have {site}");
+    if !ours.is_empty() {
+        site.enter(&mut connection).await?;
         connection.execute(database::SESSION).await?;
         let (checked, faults) =
-            plans::check(&mut connection, &catalog, queries, thresholds.small_table)
+            plans::check(&mut connection, site, &ours, queries, thresholds.small_table)
                 .await
                 .context("cannot check the plans")?;
         checks = checked;

@@ -1,9 +1,10 @@
 //! The table that records which migrations a database has had.
 
 use chrono::{DateTime, Utc};
-use sqlx::{Executor, PgConnection};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
 
 use super::history::{Checksum, Label, Migration};
+use crate::site::Site;
 
 // Numbers are not unique: a new migration may take the number that a renumbered one was given.
 const CREATE: &str = "
@@ -26,19 +27,19 @@ pub(super) struct Record {
     pub error: Option<String>,
 }
 
-pub(super) async fn create(connection: &mut PgConnection) -> sqlx::Result<()> {
-    connection.execute(CREATE).await.map(drop)
+pub(super) async fn create(connection: &mut PgConnection, site: &Site) -> sqlx::Result<()> {
+    connection.execute(AssertSqlSafe(site.qualify(CREATE))).await.map(drop)
 }
 
 pub(super) async fn read(connection: &mut PgConnection) -> sqlx::Result<Vec<Record>> {
-    let exists: bool = sqlx::query_scalar("SELECT to_regclass('onceward.migrations') IS NOT NULL")
+    let exists: bool = sqlx::query_scalar("SELECT to_regclass('migrations') IS NOT NULL")
         .fetch_one(&mut *connection)
         .await?;
     if !exists {
         return Ok(Vec::new());
     }
     sqlx::query_as(
-        "SELECT checksum, number, name, applied_at, error FROM onceward.migrations ORDER BY number",
+        "SELECT checksum, number, name, applied_at, error FROM migrations ORDER BY number",
     )
     .fetch_all(connection)
     .await
@@ -50,9 +51,9 @@ pub(super) async fn start(
     migration: &Migration,
 ) -> sqlx::Result<()> {
     for sql in [
-        "DELETE FROM onceward.migrations
+        "DELETE FROM migrations
          WHERE applied_at IS NULL AND (checksum = $1 OR number = $2 OR name = $3)",
-        "INSERT INTO onceward.migrations (checksum, number, name) VALUES ($1, $2, $3)",
+        "INSERT INTO migrations (checksum, number, name) VALUES ($1, $2, $3)",
     ] {
         about(migration, sql).execute(&mut *connection).await?;
     }
@@ -60,7 +61,7 @@ pub(super) async fn start(
 }
 
 pub(super) async fn finish(connection: &mut PgConnection, checksum: &Checksum) -> sqlx::Result<()> {
-    sqlx::query("UPDATE onceward.migrations SET applied_at = clock_timestamp() WHERE checksum = $1")
+    sqlx::query("UPDATE migrations SET applied_at = clock_timestamp() WHERE checksum = $1")
         .bind(checksum)
         .execute(connection)
         .await
@@ -72,7 +73,7 @@ pub(super) async fn fail(
     checksum: &Checksum,
     error: &str,
 ) -> sqlx::Result<()> {
-    sqlx::query("UPDATE onceward.migrations SET error = $2 WHERE checksum = $1")
+    sqlx::query("UPDATE migrations SET error = $2 WHERE checksum = $1")
         .bind(checksum)
         .bind(error)
         .execute(connection)
@@ -86,7 +87,7 @@ pub(super) async fn rekey(
     recorded: &[u8],
     migration: &Migration,
 ) -> sqlx::Result<()> {
-    let sql = "UPDATE onceward.migrations SET checksum = $1, number = $2, name = $3
+    let sql = "UPDATE migrations SET checksum = $1, number = $2, name = $3
                WHERE checksum = $4";
     about(migration, sql).bind(recorded).execute(connection).await.map(drop)
 }

@@ -16,17 +16,19 @@ pub use self::{
     history::{History, Label},
     status::{Entry, State},
 };
+use crate::site::Site;
 
-/// Brings the database up to date with this binary, and returns the migrations that it ran.
+/// Brings the default site up to date with this binary, and returns the migrations that it ran.
 pub async fn apply(options: &PgConnectOptions) -> anyhow::Result<Vec<Label>> {
     let connection = PgConnection::connect_with(options).await;
-    apply_on(connection.context("cannot connect to the database")?).await
+    apply_on(connection.context("cannot connect to the database")?, &Site::default()).await
 }
 
-/// Like [`apply`], on a connection that it takes over.
-pub async fn apply_on(connection: PgConnection) -> anyhow::Result<Vec<Label>> {
-    let mut migrator = Migrator::new(connection, History::embedded()?).await?;
-    onceward_idempotency::migrate(&mut migrator.connection)
+/// Like [`apply`], for any site, on a connection that it takes over.
+pub async fn apply_on(connection: PgConnection, site: &Site) -> anyhow::Result<Vec<Label>> {
+    let mut migrator = Migrator::new(connection, site, History::embedded()?).await?;
+    site.keys()
+        .migrate(&mut migrator.connection)
         .await
         .context("cannot migrate the idempotency keys' schema")?;
     let applied = migrator.apply().await?;
@@ -39,11 +41,16 @@ pub async fn apply_on(connection: PgConnection) -> anyhow::Result<Vec<Label>> {
 /// The lock belongs to that connection, so it is given up however the migrator ends.
 pub struct Migrator {
     connection: PgConnection,
+    site: Site,
     history: History,
 }
 
 impl Migrator {
-    pub async fn new(mut connection: PgConnection, history: History) -> anyhow::Result<Self> {
+    pub async fn new(
+        mut connection: PgConnection,
+        site: &Site,
+        history: History,
+    ) -> anyhow::Result<Self> {
         let encoding: String =
             sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut connection).await?;
         ensure!(
@@ -57,7 +64,8 @@ impl Migrator {
                 "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0",
             )
             .await?;
-        Ok(Self { connection, history })
+        site.enter(&mut connection).await?;
+        Ok(Self { connection, site: site.clone(), history })
     }
 
     /// Compares the history with the ledger. It writes nothing and takes no lock.
@@ -86,11 +94,11 @@ impl Migrator {
     }
 
     async fn apply_locked(&mut self) -> anyhow::Result<Vec<Label>> {
-        ledger::create(&mut self.connection).await?;
+        ledger::create(&mut self.connection, &self.site).await?;
         // Whoever held the lock before may have done some of the work.
         let outstanding = self.outstanding().await?;
         for migration in self.history.iter().filter(|each| outstanding.contains(&each.label)) {
-            run::run(&mut self.connection, migration).await?;
+            run::run(&mut self.connection, &self.site, migration).await?;
         }
         Ok(outstanding)
     }

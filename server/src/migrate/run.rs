@@ -6,6 +6,7 @@ use anyhow::anyhow;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
 use super::{history::Migration, ledger};
+use crate::site::Site;
 
 /// Requests queue behind a change that waits for its table, so it waits briefly and comes back.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '1s'";
@@ -15,8 +16,10 @@ const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 pub(super) async fn run(
     connection: &mut PgConnection,
+    site: &Site,
     migration: &Migration,
 ) -> anyhow::Result<()> {
+    let migration = &Migration { sql: site.qualify(&migration.sql), ..migration.clone() };
     let label = &migration.label;
     tracing::info!(migration = %label, "applying a migration");
     ledger::start(connection, migration).await?;
@@ -67,9 +70,9 @@ async fn without_transaction(
     migration: &Migration,
 ) -> sqlx::Result<()> {
     let drops: Vec<String> = sqlx::query_scalar(
-        r"SELECT format('DROP INDEX CONCURRENTLY onceward.%I', relname)
+        r"SELECT format('DROP INDEX CONCURRENTLY %I', relname)
           FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
-          WHERE NOT indisvalid AND relnamespace = 'onceward'::regnamespace
+          WHERE NOT indisvalid AND pg_table_is_visible(indexrelid)
             AND relname = ANY (regexp_split_to_array($1, '\W+'))",
     )
     .bind(&migration.sql)

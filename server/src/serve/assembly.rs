@@ -17,6 +17,7 @@ use crate::{
     outbox::{Dispatcher, Notifier},
     payments::Payments,
     shop::Shop,
+    site::Site,
     telemetry::Telemetry,
 };
 
@@ -44,6 +45,7 @@ pub async fn start(
         Payments::start(settings.payments, is_local, pool.clone(), layer.clock()).await?;
     let (notifier, after_commit) = (dispatcher.notifier(), dispatcher.notifier());
     let layer = layer
+        .schema(database.site.keys())
         .retention(settings.key_retention)
         .lease(settings.lease)
         .realm(payments.realm())
@@ -68,19 +70,31 @@ pub async fn start(
     tasks.spawn(health.follow(monitor.subscribe(), draining.clone()));
     tasks.spawn(monitor.run(stop.clone()));
     tasks.spawn(readers.watch(control.clone(), stop.clone()));
-    tasks.spawn(telemetry.watch_backlogs(control, stop.clone()));
-    tasks.spawn(scheduled_jobs(pool, layer.engine().clock(), notifier, stop.clone()));
+    tasks.spawn(telemetry.watch_backlogs(control, database.site.keys(), stop.clone()));
+    tasks.spawn(scheduled_jobs(
+        pool,
+        database.site.clone(),
+        layer.engine().clock(),
+        notifier,
+        stop.clone(),
+    ));
     Ok((pipeline, layer))
 }
 
 /// The work that the passing of time causes.
-async fn scheduled_jobs(pool: PgPool, clock: Clock, notifier: Notifier, stop: CancellationToken) {
+async fn scheduled_jobs(
+    pool: PgPool,
+    site: Site,
+    clock: Clock,
+    notifier: Notifier,
+    stop: CancellationToken,
+) {
     let (expiry, window) =
         (Expiry::new(pool.clone(), clock.clone(), notifier.clone()), PollWindow::default());
     let announce = || blog::announce::pass(&pool, &clock, &window, &notifier);
     tokio::join!(
         repeat("order expiry", stop.clone(), || expiry.pass()),
-        repeat("refreshing statistics", stop.clone(), || statistics::pass(&pool)),
+        repeat("refreshing statistics", stop.clone(), || statistics::pass(&pool, &site)),
         repeat("announcing posts", stop.clone(), announce),
     );
 }

@@ -2,8 +2,9 @@
 
 use std::{
     fmt,
-    fs::{File, TryLockError},
+    fs::{DirBuilder, File, TryLockError},
     io::{self, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +16,7 @@ use super::listener::Listener;
 use crate::{
     auth::{Scope, Token, clients},
     database::Database,
+    site::Site,
 };
 
 /// The first client, which has every scope.
@@ -39,7 +41,8 @@ impl Welcome {
         mut connection: PgConnection,
         listener: &Listener,
     ) -> anyhow::Result<Option<Self>> {
-        let Some(dir) = database.local.as_ref().map(|local| local.dir()) else { return Ok(None) };
+        let Some(local) = &database.local else { return Ok(None) };
+        let dir = &site_dir(local.dir(), &database.site);
         ensure_client(dir, &mut connection).await?;
         let address = write_private(dir, ADDRESS_FILE, &listener.url())?;
         address.lock()?;
@@ -73,6 +76,11 @@ grpcurl -v {transport} \
 "#
         )
     }
+}
+
+/// The folder for a site's token and address.
+pub fn site_dir(data_dir: &Path, site: &Site) -> PathBuf {
+    site.name().map_or_else(|| data_dir.to_owned(), |name| data_dir.join("sites").join(name))
 }
 
 /// The URL of the server that runs on `dir`, if one does.
@@ -119,6 +127,7 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
 pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<File> {
     let path = dir.join(name);
     let write = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         let mut file = NamedTempFile::new_in(dir)?;
         writeln!(file, "{line}")?;
         file.persist(&path).map_err(io::Error::from)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use onceward_idempotency::Schema;
 use onceward_support::{Next, repeat};
 use opentelemetry::{KeyValue, global};
 use sqlx::PgPool;
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::outbox::backlog;
 
-pub async fn watch(pool: PgPool, stop: CancellationToken) {
+pub async fn watch(pool: PgPool, keys: Schema, stop: CancellationToken) {
     let meter = global::meter("onceward");
     let age = |name, what| meter.f64_gauge(name).with_description(what).with_unit("s").build();
     let count = |name, what| meter.i64_gauge(name).with_description(what).build();
@@ -22,7 +23,7 @@ pub async fn watch(pool: PgPool, stop: CancellationToken) {
     let counter = Mutex::new(backlog::Counter::default());
     let pass = || async {
         let start = Instant::now();
-        let oldest = onceward_idempotency::unfinished(&pool, 1).await?;
+        let oldest = keys.unfinished(&pool, 1).await?;
         oldest_claim.record(oldest.first().map_or(0.0, |claim| claim.age.as_secs_f64()), &[]);
         let mut connection = pool.acquire().await?;
         // A gauge keeps its last value, so a destination that was forgotten must report zeros.

@@ -8,6 +8,7 @@ mod prometheus;
 
 use std::{net::SocketAddr, time::Duration};
 
+use onceward_idempotency::Schema;
 use opentelemetry::{
     global,
     trace::{Tracer, TracerProvider, noop::NoopTracer},
@@ -70,12 +71,13 @@ impl Telemetry {
     pub fn watch_backlogs(
         &self,
         pool: PgPool,
+        keys: Schema,
         stop: CancellationToken,
     ) -> impl Future<Output = ()> + use<> {
         let wanted = self.metrics.is_some();
         async move {
             if wanted {
-                backlogs::watch(pool, stop).await;
+                backlogs::watch(pool, keys, stop).await;
             }
         }
     }

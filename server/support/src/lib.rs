@@ -3,6 +3,7 @@
 
 mod background;
 mod batcher;
+mod citus;
 mod connection_cache;
 mod fault_log;
 mod indexed_query;
@@ -12,6 +13,7 @@ pub mod trace;
 
 pub use background::{Next, repeat};
 pub use batcher::{Batch, Batcher};
+pub use citus::has_citus;
 pub use connection_cache::{CachedConnection, ConnectionCache};
 pub use fault_log::FaultLog;
 pub use indexed_query::IndexedQuery;

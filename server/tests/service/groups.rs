@@ -86,7 +86,7 @@ impl<H: BatchHandler<Request: Clone + Debug>, G: PartialEq + Debug> Subject<'_, 
             let is_written = match prepared.writes.run(&mut savepoint, "prepared").await {
                 Ok(()) => savepoint.commit().await.is_ok(),
                 Err(error) => {
-                    assert_eq!(error.as_database_error().unwrap().code().unwrap(), "40001");
+                    assert!(error.to_string().contains("a guarded write"), "{error}");
                     savepoint.rollback().await.map(|()| false).unwrap()
                 }
             };

@@ -21,3 +21,4 @@ mod orders;
 mod outbox;
 mod payments;
 mod plans;
+mod sites;

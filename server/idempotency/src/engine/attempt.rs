@@ -25,7 +25,7 @@ use crate::{
     lease::Resume,
     reasons::{INTERNAL, in_progress},
     store::{
-        erasure,
+        Schema, erasure,
         keys::{self, Outcome, Stored},
         leases::{Lease, Recovered},
     },
@@ -104,7 +104,7 @@ impl Approach {
         write.is_working.store(true, Relaxed);
         let attempts = sequence::run(core, transaction, slice::from_ref(write), async |slot, _| {
             let ending = match (&self.pending, operation.mistake.get()) {
-                (Some(pending), _) => pending.confirm(slot).await,
+                (Some(pending), _) => pending.confirm(core.schema(), slot).await,
                 (None, Some(mistake)) => Err(INTERNAL.because(format!(
                     "{} takes no new keys: its handler {mistake}",
                     operation.label
@@ -146,10 +146,11 @@ impl Pending {
     }
 
     /// An erasure waits for open transactions, but cannot see a refusal that is between two.
-    async fn confirm(&self, slot: Slot) -> Ending {
+    async fn confirm(&self, schema: &Schema, slot: Slot) -> Ending {
         let mut claim = Slot::claim::<Error>(Some(slot))?;
         if !self.is_success()
-            && erasure::began_within(claim.transaction().await?, self.started.elapsed()).await?
+            && erasure::began_within(claim.transaction().await?, schema, self.started.elapsed())
+                .await?
         {
             let mut stale = in_progress();
             stale.0.conflict = Some(Conflict::Serialization);
@@ -160,7 +161,7 @@ impl Pending {
 }
 
 pub(super) async fn find(core: &Core, write: &Write) -> Result<Option<Stored>, Error> {
-    Ok(keys::find(&core.connections, &[&write.key]).await?.remove(0))
+    Ok(keys::find(&core.connections, core.schema(), &[&write.key]).await?.remove(0))
 }
 
 /// Takes a lease that nobody holds, and lets the handler go on from its checkpoint.

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     clock::Clock,
     error::Error,
-    store::{Isolation, migrate},
+    store::{Isolation, Schema},
 };
 
 /// Why an engine or a layer could not start.
@@ -53,7 +53,7 @@ pub enum SetupError {
     #[error("the {0} must be between 100 milliseconds and 100 years")]
     Duration(&'static str),
     /// The engine's tables could not be checked or created.
-    #[error("could not migrate the schema onceward_idempotency")]
+    #[error("could not migrate the schema of the idempotency keys")]
     Database(#[from] sqlx::Error),
 }
 
@@ -93,7 +93,7 @@ impl<F> Builder<F> {
                 return Err(SetupError::Duration(name));
             }
         }
-        migrate(&mut *pool.acquire().await?).await?;
+        settings.schema.migrate(&mut *pool.acquire().await?).await?;
         let core = Arc::new(Core::new(pool, settings, clock));
         expiry::read_clock(&core).await?;
         core.tasks.spawn(expiry::run(core.clone()));
@@ -103,6 +103,12 @@ impl<F> Builder<F> {
     /// The clock that the engine will keep current, for handlers that are made before it.
     pub fn clock(&self) -> Clock {
         self.clock.clone()
+    }
+
+    /// The schema for the engine's tables. The default is `onceward_idempotency`.
+    pub fn schema(mut self, schema: Schema) -> Self {
+        self.settings.schema = schema;
+        self
     }
 
     /// How long a key is kept after it finishes. The default is 7 days. A key keeps the retention

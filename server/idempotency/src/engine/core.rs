@@ -20,7 +20,7 @@ use super::{in_flight::InFlightKeys, metrics::Metrics, settings::Settings};
 use crate::{
     clock::Clock,
     lease::Recovery,
-    store::{keys::Retention, leases::Leases, transaction},
+    store::{Schema, keys::Retention, leases::Leases, transaction},
 };
 
 /// Makes writes take effect once. Clones share everything.
@@ -69,8 +69,12 @@ impl Core {
     pub fn new(pool: PgPool, settings: Settings, clock: Clock) -> Self {
         let size = pool.options().get_max_connections() as usize;
         let (tasks, stop): (TaskTracker, CancellationToken) = Default::default();
-        let leases =
-            Leases { pool: pool.clone(), realm: settings.realm.clone(), duration: settings.lease };
+        let leases = Leases {
+            pool: pool.clone(),
+            schema: settings.schema.clone(),
+            realm: settings.realm.clone(),
+            duration: settings.lease,
+        };
         Self {
             connections: ConnectionCache::new(pool.clone()),
             recovery: Recovery::new(leases.clone(), tasks.clone(), stop.clone()),
@@ -86,6 +90,10 @@ impl Core {
             tasks,
             stop,
         }
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.settings.schema
     }
 
     /// `lock_timeout` is asked once there is a connection.

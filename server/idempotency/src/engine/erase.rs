@@ -97,8 +97,10 @@ impl Engine {
             SCAN_KEYS => KEYS,
             _ => return Ok(()),
         };
+        let schema = self.0.schema();
         let mut transaction = upkeep(&self.0.pool).await?;
-        let rows = erasure::scan(&mut transaction, table, (&erasure.caller, &erasure.key)).await?;
+        let rows =
+            erasure::scan(&mut transaction, schema, table, (&erasure.caller, &erasure.key)).await?;
         let is_own =
             |row: &Recorded| erasure.step == SCAN_LEASES && row.operation == erasure.eraser;
         let matching = rows.iter().filter(|(row, has_body)| {
@@ -110,7 +112,7 @@ impl Engine {
         if erasure.step == SCAN_LEASES {
             erasure.unfinished += keys.len() as u64;
         } else if !keys.is_empty() {
-            let erased = erasure::erase(&mut transaction, &Vec::from_iter(&keys)).await?;
+            let erased = erasure::erase(&mut transaction, schema, &Vec::from_iter(&keys)).await?;
             transaction.commit().await?;
             erasure.erased += erased;
         }
@@ -122,11 +124,12 @@ impl Engine {
 
     /// An attempt that is under way may have read what is to be erased, and record it later.
     async fn wait_for_attempts(&self, eraser: &str) -> sqlx::Result<()> {
+        let schema = self.0.schema();
         let mut transaction = upkeep(&self.0.pool).await?;
-        erasure::begin(&mut transaction).await?;
+        erasure::begin(&mut transaction, schema).await?;
         transaction.commit().await?;
         let under_way =
-            async || erasure::attempts(&mut *self.0.pool.acquire().await?, eraser).await;
+            async || erasure::attempts(&mut *self.0.pool.acquire().await?, schema, eraser).await;
         // Twice, since a transaction that ends in a checkpoint goes on as a lease.
         for _ in 0..2 {
             let mut waiting_for = under_way().await?;

@@ -25,8 +25,14 @@ async fn pass(core: &Core, window: &PollWindow) -> sqlx::Result<Next> {
     let (retention, start) = (core.settings.retention, Instant::now());
     // Nothing says under which retention 0.1.0 recorded a key, so a short one here must not apply.
     let unknown_retention = retention.max(DEFAULT_RETENTION);
-    let more =
-        expiry::delete(&core.pool, window, core.clock.confirmed_time(), unknown_retention).await?;
+    let more = expiry::delete(
+        &core.pool,
+        core.schema(),
+        window,
+        core.clock.confirmed_time(),
+        unknown_retention,
+    )
+    .await?;
     let pause =
         if more { start.elapsed() * REST } else { (retention / 4).max(SHORTEST_IDLE_PAUSE) };
     Ok(Next::After(pause.min(USUAL_PAUSE)))

@@ -105,7 +105,9 @@ impl<H: Prepare> Worker<H> {
     /// own, since that waits for a synchronous standby.
     async fn answer_repeats(&self, members: Vec<Member<H::Input>>) -> Vec<Member<H::Input>> {
         let keys = Vec::from_iter(members.iter().map(|member| &member.waiter.write.key));
-        let Ok(found) = keys::find(&self.core.connections, &keys).await else { return members };
+        let Ok(found) = keys::find(&self.core.connections, self.core.schema(), &keys).await else {
+            return members;
+        };
         let answer = |(member, stored): (Member<_>, Option<_>)| {
             let Some(stored) = stored else { return Some(member) };
             self.reads_left.store(READS_AFTER_A_REPEAT, Relaxed);
@@ -177,7 +179,7 @@ impl<H: Prepare> Worker<H> {
             if settings.isolation.is_some() || settings.on_begin.is_some() {
                 let mut transaction = self.core.begin(|| lock_timeout).await?;
                 self.core.set_up(&mut transaction, &claimed[0].key.caller).await?;
-                let executed = statement.execute(&mut transaction).await;
+                let executed = statement.execute(&mut transaction, &settings.schema).await;
                 match executed {
                     Ok(_) => transaction.commit().await?,
                     Err(_) => transaction.rollback().await,
@@ -185,7 +187,7 @@ impl<H: Prepare> Worker<H> {
                 executed?
             } else {
                 let mut connection = self.core.connections.acquire().await?;
-                let executed = statement.execute(&mut connection).await?;
+                let executed = statement.execute(&mut connection, &settings.schema).await?;
                 connection.keep();
                 executed
             };

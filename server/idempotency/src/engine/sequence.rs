@@ -34,7 +34,9 @@ pub(super) async fn run<F: Future<Output = Endings>>(
     writes: &[Arc<Write>],
     handler: impl FnOnce(Slot, Vec<bool>) -> F,
 ) -> Result<Vec<Attempt>, Error> {
-    let claimed = keys::claim(&mut transaction, &Write::claims(writes), core.retention()).await?;
+    let claimed =
+        keys::claim(&mut transaction, core.schema(), &Write::claims(writes), core.retention())
+            .await?;
     let won = Vec::from_iter(claimed.iter().map(|claimed| matches!(claimed, Claimed::Won)));
     let winners =
         Vec::from_iter(writes.iter().zip(&won).filter(|pair| *pair.1).map(|pair| pair.0.clone()));

@@ -5,7 +5,10 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use sqlx::{PgConnection, error::DatabaseError};
 
-use crate::{error::Error, store::Isolation};
+use crate::{
+    error::Error,
+    store::{Isolation, Schema},
+};
 
 /// As good as for ever, and short enough to add to a time.
 pub(super) const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -18,6 +21,7 @@ type BeginHook =
 type CommitErrorHook = dyn Fn(&dyn DatabaseError) -> Option<Error> + Send + Sync;
 
 pub(crate) struct Settings {
+    pub schema: Schema,
     pub retention: Duration,
     pub lease: Duration,
     pub wait: Duration,
@@ -34,6 +38,7 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            schema: Schema::default(),
             retention: DEFAULT_RETENTION,
             lease: Duration::from_secs(30),
             wait: Duration::from_secs(2),

@@ -89,7 +89,7 @@ impl Engine {
     }
 
     pub(crate) async fn find(&self, key: &Key) -> Result<Option<Stored>, Error> {
-        Ok(keys::find(&self.0.connections, &[key]).await?.remove(0))
+        Ok(keys::find(&self.0.connections, self.0.schema(), &[key]).await?.remove(0))
     }
 
     /// `None` if another transaction has the key for as long as a request would wait.
@@ -110,6 +110,7 @@ impl Engine {
             let mut claim = Slot::claim::<Error>(Some(slot))?;
             if expiry::may_have_expired(
                 claim.transaction().await?,
+                core.schema(),
                 earliest,
                 core.settings.retention,
                 operations,

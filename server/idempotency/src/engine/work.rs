@@ -22,7 +22,7 @@ use crate::{
     reasons::{self, in_progress, internal},
     store::{
         keys::{self, Outcome, Recording},
-        leases::{self, Fence, Lease},
+        leases::{Fence, Lease},
     },
 };
 
@@ -152,8 +152,11 @@ impl Work {
             (None, Some(lease)) if !self.is_in_doubt => {
                 self.is_set_up = false;
                 let mut transaction = self.core.begin(|| CONFLICT_BUDGET).await?;
-                let is_held =
-                    leases::fence(&mut transaction, &self.writes[0].key, lease.fence).await?;
+                let is_held = self
+                    .core
+                    .leases
+                    .fence(&mut transaction, &self.writes[0].key, lease.fence)
+                    .await?;
                 is_held.then_some(transaction).ok_or_else(in_progress)
             }
             _ => Err(in_progress()),
@@ -198,7 +201,7 @@ impl Work {
     pub async fn finish(&mut self, outcomes: &[Outcome]) -> Result<(), Error> {
         let mut transaction = self.take_transaction().await?;
         if self.lease.is_some() {
-            leases::remove(&mut transaction, &self.writes[0].key).await?;
+            self.core.leases.remove(&mut transaction, &self.writes[0].key).await?;
         }
         let outcomes = Vec::from_iter(outcomes.iter().map(Some));
         self.record_and_commit(transaction, &outcomes, self.lease.is_none()).await
@@ -212,7 +215,8 @@ impl Work {
         is_first: bool,
     ) -> Result<(), Error> {
         let (core, keys) = (&self.core, Write::claims(&self.writes).keys);
-        let recording = keys::record(&mut transaction, &keys, outcomes, core.retention()).await;
+        let recording =
+            keys::record(&mut transaction, core.schema(), &keys, outcomes, core.retention()).await;
         let committed = match recording {
             Ok(Recording::Committed) => {
                 core.tasks.spawn(transaction.close());

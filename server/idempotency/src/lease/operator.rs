@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use sqlx::{PgExecutor, Row, postgres::PgRow};
 
+use crate::store::Schema;
+
 /// An operator's word on an outside effect that a handler could not confirm or rule out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -40,28 +42,7 @@ pub async fn unfinished(
     executor: impl PgExecutor<'_>,
     limit: u32,
 ) -> sqlx::Result<Vec<Unfinished>> {
-    let unfinished = |row: PgRow| {
-        Ok(Unfinished {
-            caller: row.try_get("caller")?,
-            key: row.try_get("key")?,
-            method: row.try_get("method")?,
-            realm: row.try_get("realm")?,
-            age: Duration::try_from_secs_f64(row.try_get("age")?).unwrap_or_default(),
-            attempts: row.try_get::<i32, _>("attempt")?.unsigned_abs(),
-            running: row.try_get("running")?,
-            last_error: row.try_get("last_error")?,
-        })
-    };
-    sqlx::query(
-        "SELECT caller, key, method, realm, attempt, last_error,
-             extract(epoch FROM now() - create_time)::float8 AS age,
-             held AND due_time > now() AS running
-         FROM onceward_idempotency.leases ORDER BY create_time LIMIT $1",
-    )
-    .bind(i64::from(limit))
-    .try_map(unfinished)
-    .fetch_all(executor)
-    .await
+    Schema::default().unfinished(executor, limit).await
 }
 
 /// Stores an operator's verdict on an unfinished request, and says whether there is such a request.
@@ -74,7 +55,7 @@ pub async fn resolve(
     key: &str,
     verdict: Verdict,
 ) -> sqlx::Result<bool> {
-    store_verdict(executor, caller, key, verdict, false).await
+    Schema::default().resolve(executor, caller, key, verdict).await
 }
 
 /// Like [`resolve`], but tells the handler to follow the verdict without confirming it. See
@@ -85,26 +66,81 @@ pub async fn force(
     key: &str,
     verdict: Verdict,
 ) -> sqlx::Result<bool> {
-    store_verdict(executor, caller, key, verdict, true).await
+    Schema::default().force(executor, caller, key, verdict).await
 }
 
-async fn store_verdict(
-    executor: impl PgExecutor<'_>,
-    caller: &str,
-    key: &str,
-    verdict: Verdict,
-    is_forced: bool,
-) -> sqlx::Result<bool> {
-    let updated = sqlx::query(
+impl Schema {
+    /// Like [`unfinished`], in this schema.
+    pub async fn unfinished(
+        &self,
+        executor: impl PgExecutor<'_>,
+        limit: u32,
+    ) -> sqlx::Result<Vec<Unfinished>> {
+        let unfinished = |row: PgRow| {
+            Ok(Unfinished {
+                caller: row.try_get("caller")?,
+                key: row.try_get("key")?,
+                method: row.try_get("method")?,
+                realm: row.try_get("realm")?,
+                age: Duration::try_from_secs_f64(row.try_get("age")?).unwrap_or_default(),
+                attempts: row.try_get::<i32, _>("attempt")?.unsigned_abs(),
+                running: row.try_get("running")?,
+                last_error: row.try_get("last_error")?,
+            })
+        };
+        sqlx::query(self.qualify(
+            "SELECT caller, key, method, realm, attempt, last_error,
+                 extract(epoch FROM now() - create_time)::float8 AS age,
+                 held AND due_time > now() AS running
+             FROM onceward_idempotency.leases ORDER BY create_time LIMIT $1",
+        ))
+        .bind(i64::from(limit))
+        .try_map(unfinished)
+        .fetch_all(executor)
+        .await
+    }
+
+    /// Like [`resolve`], in this schema.
+    pub async fn resolve(
+        &self,
+        executor: impl PgExecutor<'_>,
+        caller: &str,
+        key: &str,
+        verdict: Verdict,
+    ) -> sqlx::Result<bool> {
+        self.store_verdict(executor, caller, key, verdict, false).await
+    }
+
+    /// Like [`force`], in this schema.
+    pub async fn force(
+        &self,
+        executor: impl PgExecutor<'_>,
+        caller: &str,
+        key: &str,
+        verdict: Verdict,
+    ) -> sqlx::Result<bool> {
+        self.store_verdict(executor, caller, key, verdict, true).await
+    }
+
+    async fn store_verdict(
+        &self,
+        executor: impl PgExecutor<'_>,
+        caller: &str,
+        key: &str,
+        verdict: Verdict,
+        is_forced: bool,
+    ) -> sqlx::Result<bool> {
+        let updated = sqlx::query(self.qualify(
         "UPDATE onceward_idempotency.leases
-         SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE now() END
-         WHERE caller = $1 AND key = $2",
-    )
+             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END
+             WHERE caller = $1 AND key = $2",
+    ))
     .bind(caller)
     .bind(key)
     .bind(verdict == Verdict::Happened)
     .bind(is_forced)
     .execute(executor)
     .await?;
-    Ok(updated.rows_affected() > 0)
+        Ok(updated.rows_affected() > 0)
+    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
-use super::{keys::columns, time::interval};
+use super::{Schema, keys::columns, time::interval};
 use crate::key::Key;
 
 /// A stored answer, or the request and progress of a write that is unfinished.
@@ -60,6 +60,7 @@ pub(crate) const LEASES: &str =
 /// The next rows of [`KEYS`] or [`LEASES`], each with whether it holds anything.
 pub(crate) async fn scan(
     transaction: &mut PgConnection,
+    schema: &Schema,
     table: &'static str,
     after: (&str, &str),
 ) -> sqlx::Result<Vec<(Recorded, bool)>> {
@@ -76,36 +77,41 @@ pub(crate) async fn scan(
         };
         Ok((recorded, has_body))
     };
-    let query = sqlx::query(table).bind(after.0).bind(after.1).persistent(false);
+    let query = sqlx::query(schema.qualify(table)).bind(after.0).bind(after.1).persistent(false);
     query.try_map(recorded).fetch_all(transaction).await
 }
 
-pub(crate) async fn erase(transaction: &mut PgConnection, keys: &[&Key]) -> sqlx::Result<u64> {
+pub(crate) async fn erase(
+    transaction: &mut PgConnection,
+    schema: &Schema,
+    keys: &[&Key],
+) -> sqlx::Result<u64> {
     let (callers, names) = columns(keys);
-    let query = sqlx::query(
+    let query = sqlx::query(schema.qualify(
         "UPDATE onceward_idempotency.keys SET body = NULL, metadata = NULL
          WHERE (caller, key) IN (SELECT * FROM unnest($1::text[], $2::text[])) AND body IS NOT NULL",
-    );
+    ));
     let query = query.bind(callers).bind(names).persistent(false);
     Ok(query.execute(transaction).await?.rows_affected())
 }
 
 /// Notes that an erasure begins.
-pub(crate) async fn begin(transaction: &mut PgConnection) -> sqlx::Result<()> {
+pub(crate) async fn begin(transaction: &mut PgConnection, schema: &Schema) -> sqlx::Result<()> {
     let sql = "UPDATE onceward_idempotency.expiry SET erase_time = clock_timestamp()";
-    sqlx::query(sql).execute(transaction).await.map(drop)
+    sqlx::query(schema.qualify(sql)).execute(transaction).await.map(drop)
 }
 
 /// Whether an erasure began in the last `period`, with some slack for the time that this query
 /// takes to arrive.
 pub(crate) async fn began_within(
     transaction: &mut PgConnection,
+    schema: &Schema,
     period: Duration,
 ) -> sqlx::Result<bool> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar(schema.qualify(
         "SELECT erase_time BETWEEN clock_timestamp() - $1 AND clock_timestamp()
          FROM onceward_idempotency.expiry",
-    );
+    ));
     query.bind(interval(period + Duration::from_millis(100))).fetch_one(transaction).await
 }
 
@@ -113,9 +119,10 @@ pub(crate) async fn began_within(
 /// operation `except` are left out.
 pub(crate) async fn attempts(
     connection: &mut PgConnection,
+    schema: &Schema,
     except: &str,
 ) -> sqlx::Result<Vec<String>> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar(schema.qualify(
         "SELECT virtualtransaction FROM pg_locks
          WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())
              AND relation IN
@@ -124,6 +131,6 @@ pub(crate) async fn attempts(
          UNION ALL
          SELECT id || ' ' || attempt FROM onceward_idempotency.leases
          WHERE held AND due_time > now() AND method <> $1",
-    );
+    ));
     query.bind(except).fetch_all(connection).await
 }

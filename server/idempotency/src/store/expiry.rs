@@ -6,6 +6,7 @@ use onceward_support::{IndexedQuery, PollWindow};
 use sqlx::{PgConnection, PgPool};
 
 use super::{
+    Schema,
     time::{Timestamp, interval},
     transaction::upkeep,
 };
@@ -44,6 +45,7 @@ pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
 /// Deletes one batch, and says whether more may be due.
 pub(crate) async fn delete(
     pool: &PgPool,
+    schema: &Schema,
     window: &PollWindow,
     expired_before: SystemTime,
     default_retention: Duration,
@@ -51,7 +53,7 @@ pub(crate) async fn delete(
     const BATCH: i64 = 1000;
     let mut transaction = upkeep(pool).await?;
     let poll = window.begin();
-    let more: bool = sqlx::query_scalar(DELETE_EXPIRED.sql)
+    let more: bool = sqlx::query_scalar(schema.qualify(DELETE_EXPIRED.sql))
         .bind(Timestamp(expired_before))
         .bind(BATCH)
         .bind(interval(default_retention))
@@ -70,15 +72,16 @@ pub(crate) async fn delete(
 /// `operations`, it may have been any operation's.
 pub(crate) async fn may_have_expired(
     connection: &mut PgConnection,
+    schema: &Schema,
     time: SystemTime,
     retention: Duration,
     operations: Option<&[&str]>,
 ) -> sqlx::Result<bool> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar(schema.qualify(
         "SELECT $1 <= greatest(max(deleted_through), now() - $2)
          FROM onceward_idempotency.expiry_by_operation
          WHERE $3::text[] IS NULL OR operation = ANY($3 || ''::text)",
-    );
+    ));
     query
         .bind(Timestamp(time))
         .bind(interval(retention))

@@ -8,7 +8,11 @@ use sqlx::{AssertSqlSafe, PgConnection, Row, postgres::PgRow};
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::time::{Timestamp, interval};
+use super::{
+    Schema,
+    guard::guarded,
+    time::{Timestamp, interval},
+};
 use crate::key::Key;
 
 /// A larger outcome costs more to parse as text than the round trip that this would save.
@@ -78,21 +82,22 @@ pub(crate) enum Claimed {
 /// Tries to claim each key. If any is won, the transaction cannot commit until [`record`] has run.
 pub(crate) async fn claim(
     connection: &mut PgConnection,
+    schema: &Schema,
     claims: &Claims<'_>,
     retention: Retention,
 ) -> sqlx::Result<Vec<Claimed>> {
     let (callers, names) = columns(&claims.keys);
-    let losers =
-        sqlx::query("SELECT * FROM onceward_idempotency.claim_keys($1, $2, $3, $4, $5, $6)")
-            .bind(callers)
-            .bind(names)
-            .bind(&claims.fingerprints)
-            .bind(claims.operation)
-            .bind(Timestamp(retention.until))
-            .bind(interval(retention.period))
-            .fetch_all(connection)
-            .instrument(trace::database("claim keys"))
-            .await?;
+    let sql = "SELECT * FROM onceward_idempotency.claim_keys($1, $2, $3, $4, $5, $6)";
+    let losers = sqlx::query(schema.qualify(sql))
+        .bind(callers)
+        .bind(names)
+        .bind(&claims.fingerprints)
+        .bind(claims.operation)
+        .bind(Timestamp(retention.until))
+        .bind(interval(retention.period))
+        .fetch_all(connection)
+        .instrument(trace::database("claim keys"))
+        .await?;
     let mut claimed = vec![Claimed::Won; claims.keys.len()];
     for row in losers {
         claimed[position(&row)?] = Claimed::Lost(stored(&row)?);
@@ -103,12 +108,13 @@ pub(crate) async fn claim(
 /// Reads what is committed under each key, with no transaction.
 pub(crate) async fn find(
     connections: &ConnectionCache,
+    schema: &Schema,
     keys: &[&Key],
 ) -> sqlx::Result<Vec<Option<Stored>>> {
     let (callers, names) = columns(keys);
     let mut connection = connections.acquire().await?;
     // Reading to the end waits for the statement's commit, and so for a synchronous standby.
-    let rows = sqlx::query("SELECT * FROM onceward_idempotency.find_keys($1, $2)")
+    let rows = sqlx::query(schema.qualify("SELECT * FROM onceward_idempotency.find_keys($1, $2)"))
         .bind(callers)
         .bind(names)
         .fetch_all(&mut *connection)
@@ -135,6 +141,7 @@ pub(crate) enum Recording {
 /// with ROLLBACK, but this fails in such a transaction.
 pub(crate) async fn record(
     connection: &mut PgConnection,
+    schema: &Schema,
     keys: &[&Key],
     outcomes: &[Option<&Outcome>],
     retention: Retention,
@@ -142,13 +149,13 @@ pub(crate) async fn record(
     if let ([key], [Some(outcome)]) = (keys, outcomes)
         && outcome.body.len() + outcome.metadata.len() <= MAX_INLINE_BYTES
     {
-        return record_and_commit(connection, key, outcome, retention)
+        return record_and_commit(connection, schema, key, outcome, retention)
             .await
             .map(|()| Recording::Committed);
     }
     let (callers, names) = columns(keys);
     let sql = "SELECT onceward_idempotency.record_outcomes($1, $2, $3, $4, $5, $6, $7)";
-    let recorded: i64 = sqlx::query_scalar(sql)
+    let recorded: i64 = sqlx::query_scalar(schema.qualify(sql))
         .bind(callers)
         .bind(names)
         .bind(Vec::from_iter(outcomes.iter().map(|outcome| outcome.map(|o| o.code))))
@@ -172,16 +179,16 @@ pub(crate) async fn record(
 /// away. `AND CHAIN` leaves a transaction open, as sqlx believes there is.
 async fn record_and_commit(
     connection: &mut PgConnection,
+    schema: &Schema,
     key: &Key,
     outcome: &Outcome,
     retention: Retention,
 ) -> sqlx::Result<()> {
     let bytes = |bytes: &[u8]| format!("decode('{}', 'hex')", hex::encode(bytes));
     let text = |text: &str| format!("convert_from({}, 'UTF8')", bytes(text.as_bytes()));
-    let sql = format!(
-        "SELECT onceward_idempotency.expect_rows(onceward_idempotency.record_outcomes(ARRAY[{}], \
-         ARRAY[{}], '{{{}}}', ARRAY[{}], ARRAY[{}], to_timestamp({}), '{} microseconds'), 1, true); \
-         COMMIT AND CHAIN",
+    let is_recorded = format!(
+        "{schema}.record_outcomes(ARRAY[{}], ARRAY[{}], '{{{}}}', ARRAY[{}], ARRAY[{}], \
+         to_timestamp({}), '{} microseconds') = 1",
         text(&key.caller),
         text(&key.name),
         outcome.code,
@@ -190,6 +197,7 @@ async fn record_and_commit(
         retention.until.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
         retention.period.as_micros(),
     );
+    let sql = format!("SELECT {}; COMMIT AND CHAIN", guarded("true", &is_recorded));
     let query = sqlx::raw_sql(AssertSqlSafe(sql)).execute(connection);
     query.instrument(trace::database("record an outcome and COMMIT")).await.map(drop)
 }

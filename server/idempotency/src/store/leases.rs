@@ -14,7 +14,7 @@ use sqlx::{
 };
 use uuid::Uuid;
 
-use super::{time::interval, transaction::upkeep};
+use super::{Schema, time::interval, transaction::upkeep};
 use crate::key::Key;
 
 /// Names one attempt at one claim. Once a takeover has moved the attempt on, it matches nothing.
@@ -56,6 +56,7 @@ pub(crate) struct Recovered {
 #[derive(Clone)]
 pub(crate) struct Leases {
     pub pool: PgPool,
+    pub schema: Schema,
     pub realm: String,
     pub duration: Duration,
 }
@@ -90,7 +91,8 @@ impl Leases {
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp() + $10)
             ON CONFLICT (caller, key)
             DO UPDATE SET progress = excluded.progress, due_time = excluded.due_time";
-        let query = fenced(sql, key, lease.fence).bind(&self.realm).bind(operation).bind(request);
+        let query =
+            self.fenced(sql, key, lease.fence).bind(&self.realm).bind(operation).bind(request);
         let query =
             query.bind(&lease.progress).bind(trace::current()).bind(interval(self.duration));
         query.execute(transaction).await.map(drop)
@@ -105,7 +107,7 @@ impl Leases {
                 WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4 AND held
                 FOR NO KEY UPDATE SKIP LOCKED
             )";
-        self.commit(fenced(sql, key, fence).bind(interval(self.duration))).await.map(drop)
+        self.commit(self.fenced(sql, key, fence).bind(interval(self.duration))).await.map(drop)
     }
 
     /// Gives up a lease and keeps the claim. A verdict that this attempt has not seen is due at once.
@@ -120,14 +122,14 @@ impl Leases {
             SET held = false, last_error = $6, due_time = clock_timestamp()
                 + CASE WHEN (happened, forced) IS DISTINCT FROM ($7, $8) THEN '0' ELSE $5 END
             WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4";
-        let query = fenced(sql, key, lease.fence).bind(interval(look_again));
+        let query = self.fenced(sql, key, lease.fence).bind(interval(look_again));
         let query = query.bind(cause.replace('\0', "")).bind(lease.happened).bind(lease.forced);
         self.commit(query).await.map(drop)
     }
 
     /// Takes over for a retry, if the lease was given up or has run out.
     pub async fn take(&self, key: &Key, id: Uuid) -> sqlx::Result<Option<Lease>> {
-        let query = sqlx::query(
+        let query = sqlx::query(self.schema.qualify(
             "UPDATE onceward_idempotency.leases
              SET attempt = attempt + 1, held = true, due_time = clock_timestamp() + $5
              WHERE (caller, key) = (
@@ -137,7 +139,7 @@ impl Leases {
                  FOR NO KEY UPDATE SKIP LOCKED
              )
              RETURNING id, attempt, progress, happened, forced",
-        );
+        ));
         let query = query.bind(&key.caller).bind(&key.name).bind(id).bind(&self.realm);
         let rows = self.commit(query.bind(interval(self.duration))).await?;
         rows.first().map(Lease::from_row).transpose()
@@ -159,7 +161,8 @@ impl Leases {
                 lease: Lease::from_row(row)?,
             })
         };
-        let query = sqlx::query(TAKE_DUE.sql).bind(&self.realm).bind(limit as i64);
+        let query =
+            sqlx::query(self.schema.qualify(TAKE_DUE.sql)).bind(&self.realm).bind(limit as i64);
         let rows = self
             .commit(query.bind(interval(self.duration)).bind(operations).bind(lookback))
             .await?;
@@ -171,27 +174,35 @@ impl Leases {
         let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
         transaction.commit().await.and(Ok(rows))
     }
-}
 
-/// Locks the lease until the transaction ends, and says whether it is still this attempt's. If so,
-/// the transaction cannot commit until its key has been recorded.
-pub(crate) async fn fence(
-    transaction: &mut PgConnection,
-    key: &Key,
-    fence: Fence,
-) -> sqlx::Result<bool> {
-    let sql = "SELECT onceward_idempotency.forbid_commit()
-        WHERE onceward_idempotency.fence($1, $2, $3, $4)";
-    Ok(fenced(sql, key, fence).fetch_optional(transaction).await?.is_some())
-}
+    /// Locks the lease until the transaction ends, and says whether it is still this attempt's. If so,
+    /// the transaction cannot commit until its key has been recorded.
+    pub async fn fence(
+        &self,
+        transaction: &mut PgConnection,
+        key: &Key,
+        fence: Fence,
+    ) -> sqlx::Result<bool> {
+        let sql = "SELECT onceward_idempotency.forbid_commit()
+            WHERE onceward_idempotency.fence($1, $2, $3, $4)";
+        Ok(self.fenced(sql, key, fence).fetch_optional(transaction).await?.is_some())
+    }
 
-/// Ends a lease, in the fenced transaction that records its outcome.
-pub(crate) async fn remove(transaction: &mut PgConnection, key: &Key) -> sqlx::Result<()> {
-    let query = sqlx::query("SELECT onceward_idempotency.end_lease($1, $2)");
-    query.bind(&key.caller).bind(&key.name).execute(transaction).await.map(drop)
-}
+    /// Ends a lease, in the fenced transaction that records its outcome.
+    pub async fn remove(&self, transaction: &mut PgConnection, key: &Key) -> sqlx::Result<()> {
+        let query =
+            sqlx::query(self.schema.qualify("SELECT onceward_idempotency.end_lease($1, $2)"));
+        query.bind(&key.caller).bind(&key.name).execute(transaction).await.map(drop)
+    }
 
-/// Binds $1 to $4.
-fn fenced<'a>(sql: &'static str, key: &'a Key, fence: Fence) -> Query<'a, Postgres, PgArguments> {
-    sqlx::query(sql).bind(&key.caller).bind(&key.name).bind(fence.id).bind(fence.attempt)
+    /// Binds $1 to $4.
+    fn fenced<'a>(
+        &self,
+        sql: &'static str,
+        key: &'a Key,
+        fence: Fence,
+    ) -> Query<'a, Postgres, PgArguments> {
+        let query = sqlx::query(self.schema.qualify(sql));
+        query.bind(&key.caller).bind(&key.name).bind(fence.id).bind(fence.attempt)
+    }
 }

@@ -7,6 +7,7 @@ use sqlx::{PgConnection, Row};
 use tracing::Instrument;
 
 use super::{
+    Schema,
     keys::{Claims, Outcome, Retention, columns},
     time::{Timestamp, interval},
     writes::Writes,
@@ -37,6 +38,7 @@ impl Statement<'_> {
     pub async fn execute(
         self,
         connection: &mut PgConnection,
+        schema: &Schema,
     ) -> sqlx::Result<(Executed, SystemTime)> {
         let Self { claims, outcomes, mut writes, retention, prepare_time, lock_timeout } = self;
         let (callers, names) = columns(&claims.keys);
@@ -53,7 +55,7 @@ impl Statement<'_> {
             writes.parameter(lock_timeout.as_millis().to_string()),
         ];
         let parameters = parameters.map(|number| format!("${number}")).join(", ");
-        let claim = format!("SELECT * FROM onceward_idempotency.claim_with_outcomes({parameters})");
+        let claim = format!("SELECT * FROM {schema}.claim_with_outcomes({parameters})");
         let (sql, arguments) = writes.after(&claim)?;
 
         // The row is sent before the commit, so it counts only once the answer has been read whole.

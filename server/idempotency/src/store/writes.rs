@@ -9,6 +9,8 @@ use sqlx::{
 };
 use tracing::Instrument;
 
+use super::guard::guarded;
+
 /// Writes that are sent as the parts of one statement, and take effect together or not at all.
 ///
 /// Each write reads its values from `input`, a table of one row with a column for each value that
@@ -70,8 +72,8 @@ impl Writes {
         self
     }
 
-    /// Aborts the whole statement, as a serialization failure, unless the last write affects exactly
-    /// this many rows. Its `WHERE` then guards every write.
+    /// Aborts the whole statement unless the last write affects exactly this many rows. Its `WHERE`
+    /// then guards every write. The engine treats the error as a serialization failure.
     pub fn expect_rows(&mut self, rows: usize) -> &mut Self {
         self.last().expected_rows = Some(rows as i64);
         self
@@ -112,7 +114,7 @@ impl Writes {
     /// ```sql
     /// WITH step_0 AS (claim),
     /// write_1 AS (WITH input AS (SELECT $1 AS texts WHERE (SELECT won FROM step_0)) INSERT ...),
-    /// step_1 AS (SELECT expect_rows(count(*), $2, (SELECT won FROM step_0)) AS won FROM write_1)
+    /// step_1 AS (SELECT <won of step_0, guarded by count(*) = $2> AS won FROM write_1)
     /// SELECT *, (SELECT won FROM step_1) AS written FROM step_0
     /// ```
     pub(super) fn after(
@@ -130,11 +132,12 @@ impl Writes {
             }
             let returning = if part.is_select { "" } else { "RETURNING 1" };
             let (statement, expected) = (part.sql, self.parameter(part.expected_rows));
+            let rows = format!("CASE WHEN {won} THEN coalesce(${expected}, count(*)) ELSE 0 END");
+            let checked = guarded(&won, &format!("count(*) = {rows}"));
             write!(
                 sql,
-                " WHERE {won}) {statement}\n{returning}), step_{step} AS (SELECT \
-                 onceward_idempotency.expect_rows(count(*), ${expected}, {won}) AS won \
-                 FROM write_{step})"
+                " WHERE {won}) {statement}\n{returning}), \
+                 step_{step} AS (SELECT {checked} AS won FROM write_{step})"
             )
             .ok();
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use onceward_idempotency::{
-    Code, Engine, Error, Reason,
+    Code, Engine, Error, Reason, Schema,
     engine::{Claim, KeyState},
     reasons::{INTERNAL, KEY_INVALID, KEY_REUSED, KEY_VOID},
     unfinished,
@@ -152,4 +152,31 @@ async fn any_caller_and_answer_are_recorded_as_they_are() {
             assert_eq!((&reply.value, reply.replayed), (&text, is_replay));
         }
     }
+}
+
+#[tokio::test]
+async fn engines_with_different_schemas_share_no_key_even_while_it_runs() {
+    let site = Site::new().await;
+    let builder = Engine::builder(site.connect(3)).wait(Duration::ZERO);
+    let other = builder.schema("other-keys".parse().unwrap()).build().await.unwrap();
+    assert_eq!(site.count("SELECT count(*) FROM pg_namespace WHERE nspname ~ 'onceward'").await, 0);
+
+    let both = async |claim: &mut Claim| {
+        other.once("queue", "k", "add", "b", async |claim| add(claim, "inner").await).await?;
+        add(claim, "outer").await
+    };
+    site.engine().await.once("queue", "k", "add", "a", both).await.unwrap();
+
+    assert_eq!(site.notes().await, ["inner", "outer"]);
+    assert_eq!(site.count(r#"SELECT count(*) FROM "other-keys".keys"#).await, 1);
+    assert!(r#"a"; DROP TABLE notes; --"#.parse::<Schema>().is_err());
+}
+
+#[tokio::test]
+async fn the_default_schema_locks_a_key_as_the_first_release_does() {
+    let site = Site::new().await;
+    site.engine().await;
+    let same = "SELECT count(*) WHERE onceward_idempotency.lock_id('ann', 'k')
+        = hashtextextended('k', hashtextextended('ann', 0))";
+    assert_eq!(site.count(same).await, 1);
 }

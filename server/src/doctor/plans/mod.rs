@@ -16,9 +16,10 @@ use self::{
     trial::{Failure, trial},
 };
 use super::{
-    catalog::{Catalog, Index},
+    catalog::Index,
     finding::{Finding, Kind},
 };
+use crate::site::Site;
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -40,31 +41,23 @@ pub enum Verdict {
     NotPermitted,
 }
 
-pub(super) fn is_ours(index: &Index) -> bool {
-    matches!(index.schema.as_str(), "onceward" | "onceward_idempotency" | "onceward_sandbox")
-}
-
-pub(super) fn names(query: &IndexedQuery, index: &Index) -> bool {
-    is_ours(index) && index.name == query.index
-}
-
 /// A table is small if it has fewer rows than `small_table`.
 pub(super) async fn check(
     connection: &mut PgConnection,
-    catalog: &Catalog,
+    site: &Site,
+    indexes: &[&Index],
     queries: &[IndexedQuery],
     small_table: i64,
 ) -> sqlx::Result<(Vec<Check>, Vec<Finding>)> {
-    let indexes: Vec<_> = catalog.indexes.iter().filter(|index| is_ours(index)).collect();
-    let small_tables = small_tables(connection, &indexes, small_table).await?;
+    let small_tables = small_tables(connection, indexes, small_table).await?;
     let (mut checks, mut findings) = (Vec::new(), Vec::new());
     for query in queries {
-        let outcome = match indexes.iter().find(|index| names(query, index)) {
+        let outcome = match indexes.iter().find(|index| index.name == query.index) {
             Some(expected) => {
-                let checker = Checker { expected, indexes: &indexes, small_tables: &small_tables };
-                check_query(connection, query, &checker).await?
+                let checker = Checker { expected, indexes, small_tables: &small_tables };
+                check_query(connection, site, query, &checker).await?
             }
-            None => Err(missing(query)),
+            None => Err(missing(site, query)),
         };
         let (verdict, pages) = outcome.unwrap_or_else(|finding| {
             findings.push(Finding { query: Some(query.name), ..*finding });
@@ -79,6 +72,7 @@ type Outcome = Result<(Verdict, Option<u64>), Box<Finding>>;
 
 async fn check_query(
     connection: &mut PgConnection,
+    site: &Site,
     query: &IndexedQuery,
     checker: &Checker<'_>,
 ) -> sqlx::Result<Outcome> {
@@ -88,11 +82,11 @@ async fn check_query(
         return Ok(Ok((Verdict::NotPermitted, None)));
     }
     let small = checker.is_small(&index.table);
-    let (reason, fix) = match trial(connection, query, checker).await {
+    let (reason, fix) = match trial(connection, site, query, checker).await {
         Ok(pages) => {
             return Ok(Ok((if small { Verdict::SmallTable } else { Verdict::Sound }, pages)));
         }
-        Err(Failure::Faulty(reason)) => (reason, Some(remedy(index))),
+        Err(Failure::Faulty(reason)) => (reason, Some(remedy(site, index))),
         Err(Failure::Sql(error)) if is_denial(&error) => {
             return Ok(Ok((Verdict::NotPermitted, None)));
         }
@@ -128,8 +122,8 @@ async fn small_tables<'a>(
     Ok(small)
 }
 
-fn missing(query: &IndexedQuery) -> Box<Finding> {
+fn missing(site: &Site, query: &IndexedQuery) -> Box<Finding> {
     let reason = "its index is missing, or `onceward migrate` has yet to make it".to_owned();
-    let finding = Finding::new(Kind::Plan, reason, creation(query.index));
+    let finding = Finding::new(Kind::Plan, reason, creation(site, query.index));
     Box::new(Finding { index: Some(query.index.to_owned()), ..finding })
 }

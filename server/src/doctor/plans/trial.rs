@@ -7,6 +7,7 @@ use super::{
     explain::{Arguments, Mode, Node, explain, measure},
     faults::{Checker, Fault},
 };
+use crate::site::Site;
 
 /// A custom plan knows when a range is nearly empty, as that of scheduled posts often is, and then
 /// rightly takes the smallest index that has the range. So it may read this many pages more than
@@ -24,10 +25,11 @@ pub(super) enum Failure {
 /// Gives the most pages that the server's own plan, the generic one, read for a sample.
 pub(super) async fn trial(
     connection: &mut PgConnection,
+    site: &Site,
     query: &IndexedQuery,
     checker: &Checker<'_>,
 ) -> Result<Option<u64>, Failure> {
-    let sql = query.sql;
+    let sql = &site.qualify(query.sql);
     let generic = explain(connection, sql, Mode::Generic, None).await?.root;
     require_none(Mode::Generic, checker.faults(&generic))?;
     let may_run = only_reads(sql, &generic);

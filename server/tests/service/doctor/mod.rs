@@ -43,7 +43,7 @@ impl Patient {
 
     pub async fn examine_with(&self, queries: &[IndexedQuery]) -> Report {
         let connection = PgConnection::connect(self.database.url()).await.unwrap();
-        doctor::examine(connection, queries, self.thresholds).await.unwrap()
+        doctor::examine(connection, &Default::default(), queries, self.thresholds).await.unwrap()
     }
 
     async fn findings(&self) -> Vec<String> {

@@ -2,10 +2,13 @@
 
 use std::process::Stdio;
 
-use onceward::auth::{Scope, Token, clients};
+use onceward::{
+    auth::{Scope, Token, clients},
+    site::Site,
+};
 use onceward_postgres::testing::TestDatabase;
 use sqlx::{
-    AssertSqlSafe, PgPool, PgTransaction,
+    AssertSqlSafe, Connection, PgConnection, PgPool, PgTransaction,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::process::Command;
@@ -14,6 +17,7 @@ use super::Server;
 
 pub struct Deployment {
     pub url: String,
+    pub site: Site,
     /// For looking behind the API.
     pub pool: PgPool,
     /// Of the client `test`, which has every scope.
@@ -30,10 +34,16 @@ impl Deployment {
 
     /// Uses a database that the test has set up, such as a cluster that it can crash.
     pub async fn on(url: &str) -> Self {
+        Self::of_site(url, Site::default()).await
+    }
+
+    pub async fn of_site(url: &str, site: Site) -> Self {
         onceward::tls::install_provider();
-        onceward::migrate::apply(&url.parse().unwrap()).await.unwrap();
-        let pool = pool(url, 6);
-        let mut deployment = Self { url: url.into(), pool, token: String::new(), database: None };
+        let connection = PgConnection::connect(url).await.unwrap();
+        onceward::migrate::apply_on(connection, &site).await.unwrap();
+        let pool = pool(url, &site, 6);
+        let mut deployment =
+            Self { url: url.into(), site, pool, token: String::new(), database: None };
         deployment.token = deployment.add_client("test", &[Scope::All]).await;
         deployment
     }
@@ -55,29 +65,36 @@ impl Deployment {
 
     /// `variables` may replace `DATABASE_URL`, for example to go through a proxy.
     pub async fn serve_with_env(&self, flags: &[&str], variables: &[(&str, &str)]) -> Server {
-        let variables = [&[("DATABASE_URL", self.url.as_str())], variables].concat();
-        Server::start(flags, &variables, &self.token).await
+        Server::start(flags, &[&self.variables(), variables].concat(), &self.token).await
+    }
+
+    fn variables(&self) -> Vec<(&str, &str)> {
+        let site = self.site.name().map(|name| ("ONCEWARD_SITE", name));
+        [("DATABASE_URL", self.url.as_str())].into_iter().chain(site).collect()
     }
 
     /// Runs `onceward` on this database.
     pub async fn run(&self, arguments: &[&str]) -> Output {
-        run(command().env("DATABASE_URL", &self.url).args(arguments)).await
+        run(command().envs(self.variables()).args(arguments)).await
     }
 
     pub async fn execute(&self, sql: &str) {
-        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&self.pool).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(self.site.qualify(sql))).execute(&self.pool).await.unwrap();
     }
 
     /// Counts the rows of a table, which may be followed by a `WHERE` clause.
     pub async fn count(&self, rows: &str) -> i64 {
-        let sql = AssertSqlSafe(format!("SELECT count(*) FROM {rows}"));
+        let sql = AssertSqlSafe(format!("SELECT count(*) FROM {}", self.site.qualify(rows)));
         sqlx::query_scalar(sql).fetch_one(&self.pool).await.unwrap()
     }
 
     /// Runs `sql` in a transaction that stays open, and so keeps its locks, until it is dropped.
     pub async fn hold(&self, sql: &str) -> PgTransaction<'static> {
         let mut transaction = self.pool.begin().await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(self.site.qualify(sql)))
+            .execute(&mut *transaction)
+            .await
+            .unwrap();
         transaction
     }
 
@@ -91,10 +108,10 @@ impl Deployment {
     }
 }
 
-/// Connections to the default site.
-pub fn pool(url: &str, size: u32) -> PgPool {
+/// Connections that find the site's tables without their schema.
+pub fn pool(url: &str, site: &Site, size: u32) -> PgPool {
     let options: PgConnectOptions = url.parse().unwrap();
-    let options = options.options([("search_path", "onceward,onceward_sandbox")]);
+    let options = options.options([("search_path", site.qualify("onceward,onceward_sandbox"))]);
     PgPoolOptions::new().max_connections(size).connect_lazy_with(options)
 }
 

@@ -38,7 +38,7 @@ impl Site {
 
     async fn migrator(&self, files: &[File]) -> Migrator {
         let history = History::from_files(files).unwrap();
-        Migrator::new(self.run("").await, history).await.unwrap()
+        Migrator::new(self.run("").await, &Default::default(), history).await.unwrap()
     }
 
     async fn apply(&self, files: &[File]) -> anyhow::Result<Vec<String>> {

@@ -3,7 +3,7 @@
 pub mod provider;
 
 mod commits;
-mod till;
+pub mod till;
 
 mod challenges;
 mod crashes;

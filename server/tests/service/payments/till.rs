@@ -35,7 +35,7 @@ impl Till {
         deployment
             .execute("INSERT INTO onceward.destinations VALUES ('webhook', 'infinity')")
             .await;
-        let provider = Provider::start(pool(&deployment.url, 4)).await;
+        let provider = Provider::start(pool(&deployment.url, &deployment.site, 4)).await;
         let server = deployment.serve_with(&[&provider.flags(), flags].concat()).await;
         Self { api: server.api(), server, provider, deployment }
     }

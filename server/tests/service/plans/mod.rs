@@ -217,7 +217,9 @@ async fn a_standby_and_a_role_that_may_only_read_raise_no_alarm() {
     ] {
         let mut connection = PgConnection::connect(standby.url()).await.unwrap();
         connection.execute(AssertSqlSafe(format!("SET ROLE {role}"))).await.unwrap();
-        let report = doctor::examine(connection, &queries::all(), thresholds).await.unwrap();
+        let report = doctor::examine(connection, &Default::default(), &queries::all(), thresholds)
+            .await
+            .unwrap();
         assert!(report.findings.is_empty(), "{:#?}", report.findings);
         let verdict = |index| report.plans.iter().find(|c| c.index == index).unwrap().verdict;
         assert_eq!([verdict("posts_by_time"), verdict("outbox_by_due_time")], [reading, writing]);

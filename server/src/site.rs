@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::LazyLock};
 
+use onceward_idempotency::Schema;
 use regex_lite::{Captures, Regex};
 use sqlx::PgConnection;
 
@@ -29,6 +30,17 @@ impl Site {
             None => DEFAULT_SCHEMAS.map(String::from),
             Some(name) => PREFIXES.map(|prefix| format!("{prefix}{name}")),
         }
+    }
+
+    /// Whether a schema belongs to some site.
+    pub fn any_has(schema: &str) -> bool {
+        DEFAULT_SCHEMAS.contains(&schema) || PREFIXES.iter().any(|p| schema.starts_with(p))
+    }
+
+    /// The schema of the idempotency keys.
+    pub fn keys(&self) -> Schema {
+        let [_, keys, _] = self.schemas();
+        keys.parse().expect("a site's name is valid in a schema's")
     }
 
     /// Makes the table names in the connection's statements mean this site's tables. The search
