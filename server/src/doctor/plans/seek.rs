@@ -16,7 +16,10 @@ pub(super) enum Seek {
 }
 
 pub(super) fn seek(index: &Index, condition: &str) -> Seek {
-    let columns: Vec<_> = index.keys.iter().map(|key| key.expression.as_str()).collect();
+    // The catalog names a function with its schema, and a plan does not.
+    let schema = format!("{}.", index.schema);
+    let columns = index.keys.iter().map(|key| key.expression.trim_start_matches(&schema));
+    let columns = Vec::from_iter(columns);
     seek_on(&columns, condition)
 }
 
