@@ -34,8 +34,8 @@ pub struct Erasure {
     caller: String,
     #[prost(string, tag = "5")]
     key: String,
-    #[prost(string, tag = "6")]
-    eraser: String,
+    #[prost(string, repeated, tag = "6")]
+    erasers: Vec<String>,
 }
 
 /// Leases come before keys, so that a write that finishes in between is found among the keys.
@@ -44,11 +44,11 @@ const SCAN_LEASES: u32 = 1;
 const SCAN_KEYS: u32 = 2;
 
 impl Erasure {
-    /// The start of an erasure that a handler of `operation` runs, after a
-    /// [checkpoint](super::Claim::checkpoint). It neither waits for that operation's unfinished
-    /// writes nor counts them, since it is one of them.
-    pub fn within(operation: &str) -> Self {
-        Self { eraser: operation.into(), ..Self::default() }
+    /// The start of an erasure that a handler runs, after a [checkpoint](super::Claim::checkpoint).
+    /// Name every operation whose handler erases. It neither waits for their unfinished writes nor
+    /// counts them, since it is one of them and the others wait too.
+    pub fn within(operations: &[&str]) -> Self {
+        Self { erasers: operations.iter().map(|&name| name.into()).collect(), ..Self::default() }
     }
 
     /// Whether every key has been looked at.
@@ -89,7 +89,7 @@ impl Engine {
     ) -> Result<(), Error> {
         let table = match erasure.step {
             WAIT_FOR_WRITES => {
-                self.wait_for_attempts(&erasure.eraser).await?;
+                self.wait_for_attempts(&erasure.erasers).await?;
                 erasure.step += 1;
                 return Ok(());
             }
@@ -102,7 +102,7 @@ impl Engine {
         let rows =
             erasure::scan(&mut transaction, schema, table, (&erasure.caller, &erasure.key)).await?;
         let is_own =
-            |row: &Recorded| erasure.step == SCAN_LEASES && row.operation == erasure.eraser;
+            |row: &Recorded| erasure.step == SCAN_LEASES && erasure.erasers.contains(&row.operation);
         let matching = rows.iter().filter(|(row, has_body)| {
             *has_body && !row.operation.is_empty() && !is_own(row) && matches(row)
         });
@@ -123,13 +123,13 @@ impl Engine {
     }
 
     /// An attempt that is under way may have read what is to be erased, and record it later.
-    async fn wait_for_attempts(&self, eraser: &str) -> sqlx::Result<()> {
+    async fn wait_for_attempts(&self, erasers: &[String]) -> sqlx::Result<()> {
         let schema = self.0.schema();
         let mut transaction = upkeep(&self.0.pool).await?;
         erasure::begin(&mut transaction, schema).await?;
         transaction.commit().await?;
         let under_way =
-            async || erasure::attempts(&mut *self.0.pool.acquire().await?, schema, eraser).await;
+            async || erasure::attempts(&mut *self.0.pool.acquire().await?, schema, erasers).await;
         // Twice, since a transaction that ends in a checkpoint goes on as a lease.
         for _ in 0..2 {
             let mut waiting_for = under_way().await?;

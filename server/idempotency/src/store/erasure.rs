@@ -116,11 +116,11 @@ pub(crate) async fn began_within(
 }
 
 /// Names each attempt that is under way: its transaction, or its hold on a lease. Leases of the
-/// operation `except` are left out.
+/// operations `except` are left out.
 pub(crate) async fn attempts(
     connection: &mut PgConnection,
     schema: &Schema,
-    except: &str,
+    except: &[String],
 ) -> sqlx::Result<Vec<String>> {
     let query = sqlx::query_scalar(schema.qualify(
         "SELECT virtualtransaction FROM pg_locks
@@ -130,7 +130,7 @@ pub(crate) async fn attempts(
              AND mode IN ('RowShareLock', 'RowExclusiveLock')
          UNION ALL
          SELECT id || ' ' || attempt FROM onceward_idempotency.leases
-         WHERE held AND due_time > now() AND method <> $1",
+         WHERE held AND due_time > now() AND method <> ALL($1)",
     ));
     query.bind(except).fetch_all(connection).await
 }

@@ -117,7 +117,7 @@ async fn a_write_that_is_between_its_transactions_is_waited_for() {
     gate.reached_by(1).await;
 
     let engine = replica.layer.engine().clone();
-    let mut own = Erasure::within("/test.Notes/Write");
+    let mut own = Erasure::within(&["/test.Notes/Other", "/test.Notes/Write"]);
     while !own.is_complete() {
         engine.erase_batch(&mut own, |_| true).await.unwrap();
     }
