@@ -94,7 +94,7 @@ impl Client {
 /// OrderService.
 impl Client {
     writes! { OrderServiceClient:
-        /// Creates a product, or sets its name and price. Never sets stock.
+        /// Creates a product, or changes the one that has its SKU. Never sets stock.
         fn upsert_product(UpsertProductRequest) -> Product;
         /// Adds to or takes from what is available. Refused with `OUT_OF_STOCK` below zero.
         fn adjust_stock(AdjustStockRequest) -> Product;
@@ -107,10 +107,16 @@ impl Client {
         fn pay_order(PayOrderRequest) -> Order;
         /// Cancels an unpaid order and gives its stock back.
         fn cancel_order(CancelOrderRequest) -> Order;
-        /// Marks a paid order as handed over.
+        /// Marks a paid order as handed over, and mails the buyer that it has shipped.
         fn fulfill_order(FulfillOrderRequest) -> Order;
         /// Refunds part of a payment, or the rest of it.
         fn refund_order(RefundOrderRequest) -> Order;
+        /// Corrects an order's email, address, metadata or tracking. Refused with
+        /// `VERSION_MISMATCH` if its version is stale.
+        fn update_order(UpdateOrderRequest) -> Order;
+        /// Removes a customer's id, email, address and metadata from their orders and every stored
+        /// copy. It can be slow: after a timeout, send it again with the error's [key](Error::key).
+        fn erase_customer(EraseCustomerRequest) -> EraseCustomerResponse;
     }
 
     reads! { OrderServiceClient:

@@ -8,6 +8,7 @@ pub mod blog;
 pub mod commands;
 pub mod database;
 pub mod doctor;
+mod erasure;
 mod flags;
 mod keys;
 pub mod markdown;

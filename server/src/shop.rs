@@ -1,17 +1,18 @@
 //! Routes each RPC of OrderService to `orders` or `payments`.
 
 use onceward_api::v1::{order_service_server::OrderService, *};
-use onceward_idempotency::{BatchHandler, Claim};
+use onceward_idempotency::{BatchHandler, Claim, Engine};
 use tonic::{Request, Response, Result};
 
 use crate::{
     database::Reader,
-    orders::{CreateOrder, lifecycle, listing, products},
+    orders::{CreateOrder, erase, lifecycle, listing, products, update, upsert_product},
     payments::Payments,
     rpc::field,
 };
 
 pub struct Shop {
+    pub engine: Engine,
     pub reader: Reader,
     pub create_order: CreateOrder,
     pub payments: Payments,
@@ -24,7 +25,9 @@ impl OrderService for Shop {
         mut request: Request<UpsertProductRequest>,
     ) -> Result<Response<Product>> {
         let mut claim = Claim::take(&mut request)?;
-        products::upsert(claim.transaction().await?, request.into_inner()).await.map(Response::new)
+        upsert_product::run(claim.transaction().await?, request.into_inner())
+            .await
+            .map(Response::new)
     }
 
     async fn adjust_stock(
@@ -69,12 +72,28 @@ impl OrderService for Shop {
         mut request: Request<FulfillOrderRequest>,
     ) -> Result<Response<Order>> {
         let mut claim = Claim::take(&mut request)?;
-        let id = field::id("order_id", &request.get_ref().order_id)?;
-        lifecycle::fulfill(claim.transaction().await?, id).await.map(Response::new)
+        let (transaction, clock) = (claim.transaction().await?, self.engine.clock());
+        update::fulfill(transaction, &clock, request.into_inner()).await.map(Response::new)
     }
 
     async fn refund_order(&self, request: Request<RefundOrderRequest>) -> Result<Response<Order>> {
         self.payments.refund(request).await
+    }
+
+    async fn update_order(
+        &self,
+        mut request: Request<UpdateOrderRequest>,
+    ) -> Result<Response<Order>> {
+        let mut claim = Claim::take(&mut request)?;
+        update::update(claim.transaction().await?, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn erase_customer(
+        &self,
+        mut request: Request<EraseCustomerRequest>,
+    ) -> Result<Response<EraseCustomerResponse>> {
+        let claim = Claim::take(&mut request)?;
+        erase::run(&self.engine, claim, &request.get_ref().customer_id).await.map(Response::new)
     }
 
     async fn get_order(&self, request: Request<GetOrderRequest>) -> Result<Response<Order>> {

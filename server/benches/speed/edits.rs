@@ -99,14 +99,15 @@ async fn send(api: &Api, edit: Edit, number: u32) {
         }
         Edit::UpsertProduct => {
             let product = Some(Product { sku, name: title, price: usd(5), ..Default::default() });
-            shop.upsert_product(UpsertProductRequest { product }).await.map(drop)
+            shop.upsert_product(UpsertProductRequest { product, update_mask: None }).await.map(drop)
         }
-        Edit::AdjustStock => {
-            shop.adjust_stock(AdjustStockRequest { sku, delta: 1 }).await.map(drop)
-        }
+        Edit::AdjustStock => shop
+            .adjust_stock(AdjustStockRequest { sku, delta: 1, expected_available: None })
+            .await
+            .map(drop),
         Edit::CancelOrder => shop.cancel_order(CancelOrderRequest { order_id: id }).await.map(drop),
         Edit::FulfillOrder => {
-            shop.fulfill_order(FulfillOrderRequest { order_id: id }).await.map(drop)
+            shop.fulfill_order(FulfillOrderRequest { order_id: id, tracking: None }).await.map(drop)
         }
     };
     sent.unwrap();

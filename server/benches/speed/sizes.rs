@@ -118,10 +118,16 @@ async fn shop(api: &Api) {
     .await;
     time(api, "CreateOrder, PayOrder, FulfillOrder and RefundOrder, in the sandbox", async || {
         let order_id = order().await;
-        let payment =
-            PayOrderRequest { order_id: order_id.clone(), payment_method: "pm_card_visa".into() };
+        let payment = PayOrderRequest {
+            order_id: order_id.clone(),
+            payment_method: "pm_card_visa".into(),
+            ..Default::default()
+        };
         api.shop().pay_order(payment).await.unwrap();
-        api.shop().fulfill_order(FulfillOrderRequest { order_id: order_id.clone() }).await.unwrap();
+        api.shop()
+            .fulfill_order(FulfillOrderRequest { order_id: order_id.clone(), tracking: None })
+            .await
+            .unwrap();
         let refund = RefundOrderRequest { order_id, amount: usd(50), ..Default::default() };
         api.shop().refund_order(refund).await.unwrap();
     })

@@ -2,33 +2,31 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderLine, OrderState};
+use onceward_api::v1::{CreateOrderRequest, Money, Order, OrderState};
 use onceward_idempotency::{BatchHandler, BatchResult, Clock, Prepared, PreparedHandler, Writes};
 use onceward_support::trace;
 use prost::Message;
-use sqlx::{PgConnection, types::Json};
+use sqlx::PgConnection;
 use tonic::Status;
 use uuid::Uuid;
 
-use super::{product_cache::ProductCache, row, stock::Stock};
+use super::{fields, product_cache::ProductCache, row, stock::Stock, totals};
 use crate::{
     database::{Reader, column},
     outbox::{Events, OrderEvent},
     rpc::{
-        errors::{AMOUNT_TOO_LARGE, MIXED_CURRENCIES, TOTAL_CHANGED},
-        field::{self, KIB},
+        errors::{PRODUCT_ARCHIVED, TOTAL_CHANGED},
+        field,
         time::{self, Time},
     },
 };
 
-const MAX_LINES: usize = 250;
-const MAX_METADATA_BYTES: usize = 64 * KIB;
-
 const INSERT: &str = "
-    INSERT INTO orders
-        (id, customer_id, email, metadata, lines, currency, total, create_time, expire_time, size)
+    INSERT INTO orders (id, customer_id, email, metadata, lines, currency, total, create_time,
+        expire_time, size, adjustments, shipping_address)
     SELECT unnest(id), unnest(customer_id), unnest(email), unnest(metadata), unnest(lines),
-        unnest(currency), unnest(total), unnest(create_time), unnest(expire_time), unnest(size)
+        unnest(currency), unnest(total), unnest(create_time), unnest(expire_time), unnest(size),
+        unnest(adjustments), unnest(shipping_address)
     FROM input";
 
 #[derive(Clone)]
@@ -50,14 +48,13 @@ impl BatchHandler for CreateOrder {
     type Input = Basket;
     type Response = Order;
 
-    fn parse(&self, _: &str, request: CreateOrderRequest) -> Result<Basket, Status> {
+    fn parse(&self, _: &str, mut request: CreateOrderRequest) -> Result<Basket, Status> {
         field::name("customer_id", &request.customer_id)?;
-        check_lines(&request.lines)?;
-        check_metadata(&request.metadata)?;
-        field::text("email", &request.email, field::NAME_BYTES)?;
-        if !request.email.is_empty() && request.email.parse::<lettre::Address>().is_err() {
-            return Err(field::invalid("email", "must be one address, such as ada@example.com"));
-        }
+        fields::lines(&request.lines)?;
+        fields::adjustments(&request.adjustments)?;
+        fields::address("shipping_address", &mut request.shipping_address)?;
+        fields::metadata("metadata", &request.metadata)?;
+        fields::email("email", &request.email)?;
         if let Some(total) = &request.expected_total {
             field::money("expected_total", total)?;
         }
@@ -120,17 +117,29 @@ impl CreateOrder {
         stock: &mut Stock,
         now: Time,
     ) -> Result<Order, Status> {
-        let CreateOrderRequest { customer_id, mut lines, email, metadata, expected_total } =
-            request;
+        let CreateOrderRequest {
+            customer_id,
+            mut lines,
+            email,
+            metadata,
+            expected_total,
+            adjustments,
+            shipping_address,
+        } = request;
         // Two lines may name one product, and must fit its stock together.
         let mut wanted = BTreeMap::<_, u64>::new();
         for line in &mut lines {
             let product = stock.product(&line.sku)?;
+            if product.archived {
+                let message = format!("{:?} is archived, and cannot be ordered", line.sku);
+                return Err(PRODUCT_ARCHIVED.because(message).with("sku", &line.sku).into());
+            }
             line.name.clone_from(&product.name);
             line.unit_price.clone_from(&product.price);
             *wanted.entry(&*product.sku).or_default() += u64::from(line.quantity.unsigned_abs());
         }
-        let total = total(&lines)?;
+        let subtotal = totals::subtotal(&lines)?;
+        let total = totals::total(&subtotal, &adjustments)?;
         if expected_total.is_some_and(|expected| expected != total) {
             let problem = TOTAL_CHANGED.because("the order's total is not the expected one");
             let problem = problem.with("total", total.minor_units);
@@ -148,7 +157,10 @@ impl CreateOrder {
             customer_id,
             email,
             metadata,
+            shipping_address,
             lines,
+            subtotal: Some(subtotal),
+            adjustments,
             refunded: Some(Money { minor_units: 0, ..total.clone() }),
             total: Some(total),
             state: OrderState::PendingPayment.into(),
@@ -164,60 +176,22 @@ fn skus<'a>(baskets: &[&'a Basket]) -> Vec<&'a str> {
     baskets.iter().flat_map(|basket| &basket.request.lines).map(|line| &*line.sku).collect()
 }
 
-fn total(lines: &[OrderLine]) -> Result<Money, Status> {
-    let currency = row::currency(&lines[0].unit_price);
-    let mut sum: i64 = 0;
-    for line in lines {
-        let other = row::currency(&line.unit_price);
-        if other != currency {
-            let message = format!("an order has one currency, but this has {currency} and {other}");
-            return Err(MIXED_CURRENCIES.because(message).with("sku", &line.sku).into());
-        }
-        let amount = row::minor_units(&line.unit_price).checked_mul(line.quantity.into());
-        sum = (amount.and_then(|amount| sum.checked_add(amount)))
-            .ok_or_else(|| AMOUNT_TOO_LARGE.because("the total would not fit in 64 bits"))?;
-    }
-    Ok(Money { currency_code: currency.to_owned(), minor_units: sum })
-}
-
-fn check_lines(lines: &[OrderLine]) -> Result<(), Status> {
-    if !(1..=MAX_LINES).contains(&lines.len()) {
-        let fault = format!("must have 1 to {MAX_LINES} items, but has {}", lines.len());
-        return Err(field::invalid("lines", fault));
-    }
-    lines.iter().enumerate().try_for_each(|(index, line)| {
-        field::name(format_args!("lines[{index}].sku"), &line.sku)?;
-        if line.quantity < 1 {
-            return Err(field::invalid(format!("lines[{index}].quantity"), "must be at least 1"));
-        }
-        Ok(())
-    })
-}
-
-fn check_metadata(metadata: &BTreeMap<String, String>) -> Result<(), Status> {
-    let texts = || metadata.iter().flat_map(|(name, value)| [name, value]);
-    field::size("metadata", texts().map(String::len).sum(), MAX_METADATA_BYTES)?;
-    texts().try_for_each(|text| field::text("metadata", text, MAX_METADATA_BYTES))
-}
-
 fn insert(writes: &mut Writes, orders: Vec<&Order>) {
     if orders.is_empty() {
         return;
     }
-    let time = |time: Option<_>| -> Option<Time> { time.and_then(time::decode) };
     writes
         .add(INSERT)
         .bind("id", column(&orders, |order| order.id.parse::<Uuid>().ok()))
         .bind("customer_id", column(&orders, |order| &order.customer_id))
         .bind("email", column(&orders, |order| &order.email))
-        .bind(
-            "metadata",
-            column(&orders, |o| (!o.metadata.is_empty()).then_some(Json(&o.metadata))),
-        )
+        .bind("metadata", column(&orders, |order| row::metadata(order)))
         .bind("lines", column(&orders, |order| row::lines(order)))
         .bind("currency", column(&orders, |order| row::currency(&order.total)))
         .bind("total", column(&orders, |order| row::minor_units(&order.total)))
-        .bind("create_time", column(&orders, |order| time(order.create_time)))
-        .bind("expire_time", column(&orders, |order| time(order.expire_time)))
-        .bind("size", column(&orders, |order| order.encoded_len() as i32));
+        .bind("create_time", column(&orders, |order| row::time(order.create_time)))
+        .bind("expire_time", column(&orders, |order| row::time(order.expire_time)))
+        .bind("size", column(&orders, |order| order.encoded_len() as i32))
+        .bind("adjustments", column(&orders, |order| row::adjustments(order)))
+        .bind("shipping_address", column(&orders, |order| row::encoded(&order.shipping_address)));
 }

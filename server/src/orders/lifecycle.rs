@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 use onceward_api::v1::{Order, OrderState};
 use onceward_idempotency::{Writes, database_error};
 use onceward_support::{IndexedQuery, trace};
+use prost::Message;
 use sqlx::{PgConnection, postgres::PgRow};
 use tonic::Status;
 use tracing::Instrument;
@@ -30,14 +31,23 @@ pub const LOCK: IndexedQuery = IndexedQuery {
     samples: &["SELECT gen_random_uuid()"],
 };
 
+/// `saved_version` shows the table's trigger that this is not release 0.1.0.
 macro_rules! save {
     () => {
         "UPDATE orders AS o
-         SET state = s.state, version = s.version, payment_id = s.payment_id, refunds = s.refunds
+         SET state = s.state, version = s.version, saved_version = s.version, size = s.size,
+             customer_id = s.customer_id, email = s.email, metadata = s.metadata,
+             shipping_address = s.shipping_address, tracking = s.tracking, payment_id = s.payment_id,
+             refunds = s.refunds, disputes = s.disputes, pay_time = s.pay_time,
+             fulfill_time = s.fulfill_time
          FROM (
-             SELECT unnest(id), unnest(state), unnest(version), unnest(payment_id), unnest(refunds)
+             SELECT unnest(id), unnest(state), unnest(version), unnest(size), unnest(customer_id),
+                 unnest(email), unnest(metadata), unnest(shipping_address), unnest(tracking),
+                 unnest(payment_id), unnest(refunds), unnest(disputes), unnest(pay_time),
+                 unnest(fulfill_time)
              FROM input
-         ) AS s (id, state, version, payment_id, refunds)
+         ) AS s (id, state, version, size, customer_id, email, metadata, shipping_address, tracking,
+             payment_id, refunds, disputes, pay_time, fulfill_time)
          WHERE o.ctid = (SELECT ctid FROM orders WHERE id = s.id)"
     };
 }
@@ -45,16 +55,20 @@ macro_rules! save {
 pub const SAVE: IndexedQuery = IndexedQuery {
     name: "save orders",
     sql: concat!(
-        "WITH input (id, state, version, payment_id, refunds) AS (
-             SELECT $1::uuid[], $2::smallint[], $3::bigint[], $4::text[], $5::jsonb[]
+        "WITH input AS (
+             SELECT $1::uuid[] AS id, $2::smallint[] AS state, $3::bigint[] AS version,
+                 $3 AS size, $4::text[] AS customer_id, $4 AS email, $4 AS payment_id,
+                 $5::jsonb[] AS metadata, $5 AS refunds, $5 AS disputes,
+                 $6::bytea[] AS shipping_address, $6 AS tracking,
+                 $7::timestamptz[] AS pay_time, $7 AS fulfill_time
          ) ",
         save!()
     ),
     index: "orders_pkey",
-    samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[6], ARRAY[2], ARRAY[''], ARRAY['[]']"],
+    samples: &["SELECT ARRAY[gen_random_uuid()], '{6}', '{2}', '{}', '{}', '{}', '{}'"],
 };
 
-/// An order that this transaction has locked. Change its state, payment id or refunds, and
+/// An order that this transaction has locked. Change it, all but its lines and amounts, and
 /// [`save`](Self::save) it.
 pub struct LockedOrder {
     order: Order,
@@ -115,13 +129,6 @@ pub async fn cancel(connection: &mut PgConnection, id: Uuid) -> Result<Order, St
     order.save(connection, Some(OrderEvent::Cancelled)).await
 }
 
-pub async fn fulfill(connection: &mut PgConnection, id: Uuid) -> Result<Order, Status> {
-    let mut order = LockedOrder::lock(connection, id).await?;
-    order.require(&[OrderState::Paid], "fulfilled")?;
-    order.set_state(OrderState::Fulfilled);
-    order.save(connection, Some(OrderEvent::Fulfilled)).await
-}
-
 pub(super) async fn save_all(
     connection: &mut PgConnection,
     orders: &mut [LockedOrder],
@@ -130,7 +137,7 @@ pub(super) async fn save_all(
     let mut events = Events::default();
     for LockedOrder { order, .. } in &mut *orders {
         order.version += 1;
-        order.refunded.get_or_insert_default().minor_units = row::refunded(&order.refunds);
+        row::summarize(order);
         if let Some(event) = event {
             events.order(event, order, trace::current());
         }
@@ -141,8 +148,17 @@ pub(super) async fn save_all(
         .bind("id", column(orders, |order| order.id.parse::<Uuid>().ok()))
         .bind("state", column(orders, |order| order.state as i16))
         .bind("version", column(orders, |order| order.version))
+        .bind("size", column(orders, |order| order.encoded_len() as i32))
+        .bind("customer_id", column(orders, |order| &order.customer_id))
+        .bind("email", column(orders, |order| &order.email))
+        .bind("metadata", column(orders, |order| row::metadata(order)))
+        .bind("shipping_address", column(orders, |order| row::encoded(&order.shipping_address)))
+        .bind("tracking", column(orders, |order| row::encoded(&order.tracking)))
         .bind("payment_id", column(orders, |order| &order.payment_id))
-        .bind("refunds", column(orders, |order| row::refunds(order)));
+        .bind("refunds", column(orders, |order| row::refunds(order)))
+        .bind("disputes", column(orders, |order| row::disputes(order)))
+        .bind("pay_time", column(orders, |order| row::time(order.pay_time)))
+        .bind("fulfill_time", column(orders, |order| row::time(order.fulfill_time)));
     events.save(&mut writes);
     end_reservations(connection, orders).await?.save(&mut writes);
     writes.run(connection, SAVE.name).await

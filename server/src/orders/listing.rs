@@ -5,6 +5,7 @@ use onceward_api::v1::{
 };
 use onceward_idempotency::database_error;
 use onceward_support::IndexedQuery;
+use prost_types::Timestamp;
 use serde::Serialize;
 use tonic::Status;
 use uuid::Uuid;
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     database::Reader,
-    rpc::{field, paging},
+    rpc::{field, paging, time},
 };
 
 pub const GET: IndexedQuery = IndexedQuery {
@@ -25,8 +26,9 @@ pub const GET: IndexedQuery = IndexedQuery {
     samples: &["SELECT id FROM orders ORDER BY id LIMIT 1"],
 };
 
-/// Up to $2 orders before the id $1. It stops with the first order that passes $3 bytes, so that a
-/// page of huge orders is not fetched only to be cut. `$sample` is a filter's value for plan checks.
+/// Up to $2 orders before the id $1 and from the id $4. It stops with the first order that passes $3
+/// bytes, so that a page of huge orders is not fetched only to be cut. `$sample` is a filter's value
+/// for plan checks.
 macro_rules! listing {
     ($name:literal, $index:literal, $filter:literal, $sample:literal) => {
         IndexedQuery {
@@ -36,7 +38,7 @@ macro_rules! listing {
                 order_columns!(),
                 " FROM (
                     SELECT *, sum(size) OVER (ORDER BY id DESC ROWS UNBOUNDED PRECEDING) AS through
-                    FROM orders WHERE id < $1 ",
+                    FROM orders WHERE id < $1 AND id >= $4 ",
                 $filter,
                 " ORDER BY id DESC LIMIT $2
                 ) AS page WHERE through - size <= $3"
@@ -44,12 +46,12 @@ macro_rules! listing {
             index: $index,
             samples: &[
                 concat!(
-                    "SELECT 'ffffffff-ffff-ffff-ffff-ffffffffffff', 21, 2097152",
+                    "SELECT 'ffffffff-ffff-ffff-ffff-ffffffffffff', 21, 2097152, '00000000-0000-0000-0000-000000000000'",
                     $sample,
                     " FROM orders ORDER BY id DESC LIMIT 1"
                 ),
                 concat!(
-                    "SELECT id, 21, 2097152",
+                    "SELECT id, 21, 2097152, '00000000-0000-0000-0000-000000000000'",
                     $sample,
                     " FROM orders ORDER BY id OFFSET 200 LIMIT 1"
                 ),
@@ -62,17 +64,24 @@ pub const ALL: IndexedQuery = listing!("list orders", "orders_pkey", "", "");
 pub const BY_CUSTOMER: IndexedQuery = listing!(
     "list orders by customer",
     "orders_by_customer",
-    "AND customer_id = $4",
+    "AND customer_id = $5",
     ", customer_id"
 );
 pub const BY_STATE: IndexedQuery =
-    listing!("list orders by state", "orders_by_state", "AND state = $4", ", state");
+    listing!("list orders by state", "orders_by_state", "AND state = $5", ", state");
+pub const BY_EMAIL: IndexedQuery = listing!(
+    "list orders by email",
+    "orders_by_email",
+    r#"AND email <> '' AND fold_case(email) COLLATE "C" = fold_case($5)"#,
+    ", email"
+);
 
 #[derive(Serialize)]
 enum Filter {
     AllOrders,
     Customer(String),
     State(i16),
+    Email(String),
 }
 
 pub async fn get(reader: &Reader, id: Uuid) -> Result<Order, Status> {
@@ -89,26 +98,43 @@ pub async fn list(
         Some(By::CustomerId(id)) => {
             field::name("customer_id", &id).map(|()| Filter::Customer(id))?
         }
+        Some(By::Email(email)) => field::name("email", &email).map(|()| Filter::Email(email))?,
         Some(By::State(state)) => match field::enumeration("state", state)? {
             OrderState::Unspecified => Filter::AllOrders,
             state => Filter::State(state as i16),
         },
     };
+    let bound = |name, time| time::parse(name, time).map(|_| first_id_from(time));
+    let start = request.start_time.map_or(Ok(Uuid::nil()), |time| bound("start_time", time))?;
+    let end = request.end_time.map_or(Ok(Uuid::max()), |time| bound("end_time", time))?;
+    if end < start {
+        return Err(field::invalid("end_time", "may not be before start_time"));
+    }
     let size = paging::size(request.page_size)?;
-    let before = paging::position("page_token", &filter, &request.page_token)?;
+    let asked = (&filter, start, end);
+    let before = paging::position("page_token", &asked, &request.page_token)?;
 
     let page = |listing: IndexedQuery| {
-        let query = sqlx::query(listing.sql).bind(before.unwrap_or(Uuid::max()));
-        query.bind(size as i64 + 1).bind(paging::MAX_BYTES as i64)
+        let query = sqlx::query(listing.sql).bind(before.unwrap_or(end));
+        query.bind(size as i64 + 1).bind(paging::MAX_BYTES as i64).bind(start)
     };
     let query = match &filter {
         Filter::AllOrders => page(ALL),
         Filter::Customer(id) => page(BY_CUSTOMER).bind(id),
         Filter::State(state) => page(BY_STATE).bind(state),
+        Filter::Email(email) => page(BY_EMAIL).bind(email),
     };
     let orders = reader.fetch(ALL.name, query.try_map(row::order)).await;
     let mut orders = orders.map_err(database_error)?;
     let more = paging::cut(&mut orders, size);
-    let next = orders.last().filter(|_| more).map(|last| paging::token(&filter, &last.id));
+    let next = orders.last().filter(|_| more).map(|last| paging::token(&asked, &last.id));
     Ok(ListOrdersResponse { orders, next_page_token: next.unwrap_or_default() })
+}
+
+/// Orders placed before `time` have a lower id than this, and the others do not. An order's time is
+/// the whole millisecond with which its id begins.
+pub(super) fn first_id_from(time: Timestamp) -> Uuid {
+    let milliseconds =
+        time.seconds * 1000 + i64::from(time.nanos.unsigned_abs().div_ceil(1_000_000));
+    Uuid::from_u64_pair(milliseconds.max(0).unsigned_abs() << 16, 0)
 }

@@ -9,11 +9,10 @@ use std::{
 };
 
 use onceward_api::v1::Product;
-use onceward_support::lock;
+use onceward_support::{IndexedQuery, lock};
 
 use super::{
-    products::LIST,
-    row,
+    product_row::{self, sale_columns},
     stock::{READ, Stock},
 };
 use crate::database::Reader;
@@ -21,6 +20,17 @@ use crate::database::Reader;
 /// About 25,000 products. When it is full, it starts again from nothing.
 const MAX_BYTES: usize = 8 << 20;
 const BYTES_PER_ENTRY: usize = 280;
+
+pub const LOAD: IndexedQuery = IndexedQuery {
+    name: "load the products on sale",
+    sql: concat!(
+        "SELECT ",
+        sale_columns!(),
+        " FROM products WHERE NOT archived AND sku > $1 ORDER BY sku LIMIT 1000"
+    ),
+    index: "products_on_sale",
+    samples: &["SELECT ''"],
+};
 
 pub struct ProductCache {
     reader: Reader,
@@ -53,7 +63,7 @@ impl ProductCache {
             }
         }
         if !missing.is_empty() {
-            let query = sqlx::query(READ.sql).bind(missing).try_map(row::product);
+            let query = sqlx::query(READ.sql).bind(missing).try_map(product_row::for_sale);
             let read = self.reader.fetch(READ.name, query).await?;
             products.extend(self.remember(read));
         }
@@ -64,8 +74,8 @@ impl ProductCache {
     async fn load_catalogue(self: Arc<Self>) -> sqlx::Result<()> {
         let mut after = String::new();
         while lock(&self.entries).bytes < MAX_BYTES / 2 {
-            let query = sqlx::query(LIST.sql).bind(after).bind(1000_i64).try_map(row::product);
-            let page = self.remember(self.reader.fetch(LIST.name, query).await?);
+            let query = sqlx::query(LOAD.sql).bind(after).try_map(product_row::for_sale);
+            let page = self.remember(self.reader.fetch(LOAD.name, query).await?);
             let Some(last) = page.last() else { break };
             after = last.sku.clone();
         }

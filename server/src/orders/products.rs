@@ -1,8 +1,6 @@
-//! The catalogue: UpsertProduct, AdjustStock, GetProduct and ListProducts.
+//! The catalogue: AdjustStock, GetProduct and ListProducts.
 
-use onceward_api::v1::{
-    AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product, UpsertProductRequest,
-};
+use onceward_api::v1::{AdjustStockRequest, ListProductsRequest, ListProductsResponse, Product};
 use onceward_idempotency::database_error;
 use onceward_support::{IndexedQuery, trace};
 use sqlx::PgConnection;
@@ -10,16 +8,14 @@ use tonic::Status;
 use tracing::Instrument;
 
 use super::{
-    row::{self, product_columns},
+    product_row::{self, product_columns},
     stock::{self, Stock},
 };
 use crate::{
     database::Reader,
     rpc::{
-        currency,
-        errors::AMOUNT_TOO_LARGE,
-        field::{self, KIB},
-        paging,
+        errors::{AMOUNT_TOO_LARGE, STOCK_CHANGED},
+        field, paging,
     },
 };
 
@@ -30,16 +26,35 @@ pub const GET: IndexedQuery = IndexedQuery {
     samples: &["SELECT max(sku) FROM products"],
 };
 
-pub const LIST: IndexedQuery = IndexedQuery {
-    name: "list products",
-    sql: concat!(
-        "SELECT ",
-        product_columns!(),
-        " FROM products WHERE sku > $1 ORDER BY sku LIMIT $2"
-    ),
-    index: "products_pkey",
-    samples: &["SELECT '', 21", "SELECT sku, 21 FROM products ORDER BY sku DESC OFFSET 30 LIMIT 1"],
-};
+/// Up to $2 products after the SKU $1. It stops with the first whose texts pass $3 bytes, so that a
+/// page of huge products is not fetched only to be cut.
+macro_rules! listing {
+    ($name:literal, $index:literal, $filter:literal) => {
+        IndexedQuery {
+            name: $name,
+            sql: concat!(
+                "SELECT ",
+                product_columns!(),
+                " FROM (
+                    SELECT *, sum(octet_length(description) + octet_length(extra))
+                        OVER (ORDER BY sku ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS ahead
+                    FROM products WHERE sku > $1 ",
+                $filter,
+                " ORDER BY sku LIMIT $2
+                ) AS page WHERE coalesce(ahead, 0) <= $3"
+            ),
+            index: $index,
+            samples: &[
+                "SELECT '', 21, 2097152",
+                "SELECT sku, 21, 2097152 FROM products ORDER BY sku DESC OFFSET 30 LIMIT 1",
+            ],
+        }
+    };
+}
+
+pub const LIST_ALL: IndexedQuery = listing!("list products", "products_pkey", "");
+pub const LIST_ON_SALE: IndexedQuery =
+    listing!("list the products on sale", "products_on_sale", "AND NOT archived");
 
 /// What is reserved may become available again, so their sum must fit in a `bigint` too.
 pub const ADJUST: IndexedQuery = IndexedQuery {
@@ -47,59 +62,25 @@ pub const ADJUST: IndexedQuery = IndexedQuery {
     sql: concat!(
         "UPDATE products SET available = available + $2::bigint
          WHERE sku = $1 AND available::numeric + $2 BETWEEN 0 AND 9223372036854775807 - reserved
+             AND available = coalesce($3, available)
          RETURNING ",
         product_columns!()
     ),
     index: "products_pkey",
-    samples: &["SELECT 'sku', 1"],
+    samples: &["SELECT 'sku', 1, 0"],
 };
-
-pub async fn upsert(
-    connection: &mut PgConnection,
-    request: UpsertProductRequest,
-) -> Result<Product, Status> {
-    let product = field::required("product", request.product)?;
-    field::name("product.sku", &product.sku)?;
-    field::required_text("product.name", &product.name, KIB)?;
-    let price = field::required("product.price", product.price)?;
-    field::money("product.price", &price)?;
-
-    // A product may keep a currency that is no longer accepted, and none may be given one.
-    let sql = if currency::decimals(&price.currency_code).is_some() {
-        concat!(
-            "INSERT INTO products (sku, name, currency, price) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (sku) DO UPDATE SET name = $2, currency = $3, price = $4
-             RETURNING ",
-            product_columns!()
-        )
-    } else {
-        concat!(
-            "UPDATE products SET name = $2, price = $4 WHERE sku = $1 AND currency = $3
-             RETURNING ",
-            product_columns!()
-        )
-    };
-    let stored = sqlx::query(sql)
-        .bind(product.sku)
-        .bind(product.name)
-        .bind(&price.currency_code)
-        .bind(price.minor_units)
-        .try_map(row::product)
-        .fetch_optional(connection)
-        .instrument(trace::database("upsert a product"));
-    stored.await.map_err(database_error)?.ok_or_else(|| {
-        let fault = format!("is {}, which is not a currency in ISO 4217", price.currency_code);
-        field::invalid("product.price.currency_code", fault)
-    })
-}
 
 pub async fn adjust_stock(
     connection: &mut PgConnection,
-    AdjustStockRequest { sku, delta }: AdjustStockRequest,
+    AdjustStockRequest { sku, delta, expected_available }: AdjustStockRequest,
 ) -> Result<Product, Status> {
     field::name("sku", &sku)?;
     loop {
-        let query = sqlx::query(ADJUST.sql).bind(&sku).bind(delta).try_map(row::product);
+        let query = sqlx::query(ADJUST.sql)
+            .bind(&sku)
+            .bind(delta)
+            .bind(expected_available)
+            .try_map(product_row::product);
         let adjusted =
             query.fetch_optional(&mut *connection).instrument(trace::database(ADJUST.name));
         if let Some(product) = adjusted.await.map_err(database_error)? {
@@ -107,9 +88,14 @@ pub async fn adjust_stock(
         }
         // Finds out why not. If the cause has gone meanwhile, the lock lets the next try succeed.
         let stock = Stock::lock(connection, &[&sku]).await.map_err(database_error)?;
+        let &Product { available, reserved, .. } = stock.product(&sku)?;
+        if let Some(expected) = expected_available.filter(|&expected| expected != available) {
+            let message = format!("{sku:?} has {available} available, not {expected}");
+            let problem = STOCK_CHANGED.because(message).with("sku", &sku);
+            return Err(problem.with("available", available).into());
+        }
         stock.check(&sku, delta.min(0).unsigned_abs())?;
-        let product = stock.product(&sku)?;
-        if (product.available + product.reserved).checked_add(delta).is_none() {
+        if (available + reserved).checked_add(delta).is_none() {
             return Err(AMOUNT_TOO_LARGE.because("the stock would not fit in 64 bits").into());
         }
     }
@@ -117,7 +103,7 @@ pub async fn adjust_stock(
 
 pub async fn get(reader: &Reader, sku: &str) -> Result<Product, Status> {
     field::name("sku", sku)?;
-    let query = sqlx::query(GET.sql).bind(sku).try_map(row::product);
+    let query = sqlx::query(GET.sql).bind(sku).try_map(product_row::product);
     let mut found = reader.fetch(GET.name, query).await.map_err(database_error)?;
     found.pop().ok_or_else(|| stock::unknown(sku))
 }
@@ -126,15 +112,19 @@ pub async fn list(
     reader: &Reader,
     request: ListProductsRequest,
 ) -> Result<ListProductsResponse, Status> {
-    const LISTING: &str = "products";
+    let (listing, filter) = match request.include_archived {
+        true => (LIST_ALL, "all products"),
+        false => (LIST_ON_SALE, "products"),
+    };
     let size = paging::size(request.page_size)?;
     let after: String =
-        paging::position("page_token", &LISTING, &request.page_token)?.unwrap_or_default();
+        paging::position("page_token", &filter, &request.page_token)?.unwrap_or_default();
     field::text("page_token", &after, field::NAME_BYTES)?;
 
-    let query = sqlx::query(LIST.sql).bind(after).bind(size as i64 + 1).try_map(row::product);
-    let mut products = reader.fetch(LIST.name, query).await.map_err(database_error)?;
+    let query = sqlx::query(listing.sql).bind(after).bind(size as i64 + 1);
+    let query = query.bind(paging::MAX_BYTES as i64).try_map(product_row::product);
+    let mut products = reader.fetch(listing.name, query).await.map_err(database_error)?;
     let more = paging::cut(&mut products, size);
-    let next = products.last().filter(|_| more).map(|last| paging::token(&LISTING, &last.sku));
+    let next = products.last().filter(|_| more).map(|last| paging::token(&filter, &last.sku));
     Ok(ListProductsResponse { products, next_page_token: next.unwrap_or_default() })
 }

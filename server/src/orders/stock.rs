@@ -9,7 +9,10 @@ use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
 
-use super::row::{self, product_columns};
+use super::{
+    product_row::{self, sale_columns},
+    row,
+};
 use crate::{
     database::column,
     rpc::errors::{NOT_FOUND, OUT_OF_STOCK},
@@ -21,12 +24,14 @@ macro_rules! select {
             name: $name,
             sql: concat!(
                 "SELECT ",
-                product_columns!(),
+                sale_columns!(),
                 " FROM products WHERE sku = ANY($1) ORDER BY sku",
                 $locking
             ),
             index: "products_pkey",
-            samples: &["SELECT ARRAY(SELECT sku FROM products ORDER BY sku LIMIT 3)"],
+            samples: &[
+                "SELECT ARRAY(SELECT sku FROM products ORDER BY sku LIMIT 3) || 'sku'::text",
+            ],
         }
     };
 }
@@ -37,8 +42,9 @@ pub const LOCK: IndexedQuery = select!("lock products", " FOR NO KEY UPDATE");
 pub const LOCK_FREE: IndexedQuery =
     select!("lock the products that are free", " FOR NO KEY UPDATE SKIP LOCKED");
 
-/// Adds to the stock of each product that has enough, and is otherwise as it was read. A scan of the
-/// index meets them in the same order as [`LOCK`]. They are sorted, so that `width_bucket` can bisect.
+/// Adds to the stock of each product that has enough, is on sale if more of it is to be reserved, and
+/// is otherwise as it was read. A scan of the index meets them in the same order as [`LOCK`]. They
+/// are sorted, so that `width_bucket` can bisect.
 macro_rules! move_stock {
     () => {
         "UPDATE products SET (available, reserved) = (
@@ -48,6 +54,7 @@ macro_rules! move_stock {
          FROM input
          WHERE sku = ANY(skus) AND (
              SELECT available + more_available[place] >= 0
+                 AND NOT (archived AND more_reserved[place] > 0)
                  AND (price, currency, name) = (prices[place], currencies[place], names[place])
              FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
          )"
@@ -109,7 +116,7 @@ impl Stock {
         select: IndexedQuery,
         skus: &[&str],
     ) -> sqlx::Result<Self> {
-        let query = sqlx::query(select.sql).bind(skus).try_map(row::product);
+        let query = sqlx::query(select.sql).bind(skus).try_map(product_row::for_sale);
         let products = query.fetch_all(connection).instrument(trace::database(select.name)).await?;
         Ok(products.into_iter().map(Arc::new).collect())
     }

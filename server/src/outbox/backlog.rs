@@ -6,6 +6,7 @@ use onceward_support::{IndexedQuery, PollWindow};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
+use super::event::event_type;
 use crate::rpc::time::Time;
 
 #[derive(sqlx::FromRow)]
@@ -36,8 +37,12 @@ pub struct Totals {
 
 /// Up to `limit` messages: dead letters first, then the oldest.
 pub async fn list(connection: &mut PgConnection, limit: u32) -> sqlx::Result<Vec<Entry>> {
-    let sql = "SELECT id, destination, type, failures, due_time, last_error FROM outbox
-               ORDER BY due_time IS NOT NULL, id LIMIT $1";
+    let sql = concat!(
+        "SELECT id, destination, ",
+        event_type!(),
+        ", failures, due_time, last_error FROM outbox
+               ORDER BY due_time IS NOT NULL, id LIMIT $1"
+    );
     sqlx::query_as(sql).bind(i64::from(limit)).fetch_all(connection).await
 }
 

@@ -1,4 +1,4 @@
-//! Sends receipts and refund notices over SMTP.
+//! Sends receipts and notices over SMTP.
 
 use anyhow::{Context, ensure};
 use lettre::{

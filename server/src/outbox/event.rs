@@ -1,5 +1,7 @@
 //! The events, and queueing them in the transaction that causes them.
 
+use std::borrow::Cow;
+
 use onceward_api::v1::{Order, Post};
 use onceward_idempotency::Writes;
 use prost::Message;
@@ -14,6 +16,15 @@ const INSERT: &str = "
         FROM input
     ) AS event (id, type, resource, traceparent, is_mailed)
     WHERE active_until > '-infinity' AND (name <> 'email' OR is_mailed)";
+
+/// Reads a stored message's event type, without the `+` of [`Event::stored_type`].
+macro_rules! event_type {
+    () => {
+        "ltrim(type, '+') AS type"
+    };
+}
+
+pub(super) use event_type;
 
 #[derive(Clone, Copy)]
 pub enum PostEvent {
@@ -31,6 +42,11 @@ pub enum OrderEvent {
     Expired,
     Fulfilled,
     Refunded,
+    RefundFailed,
+    Disputed,
+    DisputeClosed,
+    Updated,
+    Erased,
 }
 
 impl OrderEvent {
@@ -42,6 +58,11 @@ impl OrderEvent {
             Self::Expired => "order.expired",
             Self::Fulfilled => "order.fulfilled",
             Self::Refunded => "order.refunded",
+            Self::RefundFailed => "order.refund_failed",
+            Self::Disputed => "order.disputed",
+            Self::DisputeClosed => "order.dispute_closed",
+            Self::Updated => "order.updated",
+            Self::Erased => "order.erased",
         }
     }
 }
@@ -54,7 +75,17 @@ struct Event {
     kind: &'static str,
     resource: Vec<u8>,
     is_mailed: bool,
+    /// Whether the resource holds something that matters and that release 0.1.0 cannot read.
+    has_new_fields: bool,
     traceparent: Option<String>,
+}
+
+impl Event {
+    /// A running 0.1.0 would deliver the event without its new fields. It does not know a type that
+    /// starts with `+`, and leaves such a message for a newer server.
+    fn stored_type(&self) -> Cow<'_, str> {
+        if self.has_new_fields { format!("+{}", self.kind).into() } else { self.kind.into() }
+    }
 }
 
 impl Events {
@@ -67,15 +98,27 @@ impl Events {
             PostEvent::Published => "post.published",
         };
         let content = std::mem::take(&mut post.content);
-        self.0.push(Event { kind, resource: post.encode_to_vec(), is_mailed: false, traceparent });
+        self.0.push(Event {
+            kind,
+            resource: post.encode_to_vec(),
+            is_mailed: false,
+            has_new_fields: false,
+            traceparent,
+        });
         post.content = content;
     }
 
     pub fn order(&mut self, event: OrderEvent, order: &Order, traceparent: Option<String>) {
         let is_mailed =
-            matches!(event, OrderEvent::Paid | OrderEvent::Refunded) && !order.email.is_empty();
+            matches!(event, OrderEvent::Paid | OrderEvent::Fulfilled | OrderEvent::Refunded)
+                && !order.email.is_empty();
+        let has_new_fields = !order.adjustments.is_empty()
+            || order.shipping_address.is_some()
+            || order.tracking.is_some()
+            || !order.disputes.is_empty()
+            || order.refunds.iter().any(|refund| !refund.restock.is_empty());
         let (kind, resource) = (event.name(), order.encode_to_vec());
-        self.0.push(Event { kind, resource, is_mailed, traceparent });
+        self.0.push(Event { kind, resource, is_mailed, has_new_fields, traceparent });
     }
 
     /// Writes a message for each event and active destination. With none, it writes nothing.
@@ -87,7 +130,7 @@ impl Events {
         writes
             .add(INSERT)
             .bind("id", column(&self.0, |_| time::new_id(now)))
-            .bind("type", column(&self.0, |event| event.kind))
+            .bind("type", column(&self.0, Event::stored_type))
             .bind("resource", column(&self.0, |event| &event.resource))
             .bind("traceparent", column(&self.0, |event| &event.traceparent))
             .bind("is_mailed", column(&self.0, |event| event.is_mailed));

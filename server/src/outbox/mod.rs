@@ -9,6 +9,7 @@ mod email_text;
 mod event;
 mod recorder;
 pub mod registry;
+pub mod scrub;
 mod sender;
 mod store;
 mod webhook;
@@ -21,5 +22,11 @@ pub use self::{
     event::{Events, OrderEvent, PostEvent},
 };
 
-pub const QUERIES: &[IndexedQuery] =
-    &[store::TAKE_DUE, store::REMOVE, store::RESCHEDULE, store::CORRECT_DUE_TIMES, backlog::COUNT];
+pub const QUERIES: &[IndexedQuery] = &[
+    store::TAKE_DUE,
+    store::REMOVE,
+    store::RESCHEDULE,
+    store::CORRECT_DUE_TIMES,
+    backlog::COUNT,
+    scrub::SCAN,
+];

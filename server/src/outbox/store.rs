@@ -10,6 +10,7 @@ use onceward_support::{IndexedQuery, PollWindow};
 use sqlx::PgPool;
 use uuid::Uuid;
 
+use super::event::event_type;
 use crate::database::column;
 
 #[derive(sqlx::FromRow)]
@@ -39,7 +40,8 @@ pub struct Undelivered {
 /// message of a worker that dies comes due again.
 pub const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the messages that are due",
-    sql: "WITH due AS (
+    sql: concat!(
+        "WITH due AS (
               SELECT ctid AS row_id, due_time FROM outbox
               WHERE destination = $1
                   AND due_time BETWEEN now() - make_interval(secs => $4) AND now()
@@ -48,8 +50,11 @@ pub const TAKE_DUE: IndexedQuery = IndexedQuery {
           UPDATE outbox
           SET due_time = now() + make_interval(secs => $3), schedule_time = now()
           WHERE ctid = ANY(ARRAY(SELECT row_id FROM due))
-          RETURNING id, type, resource, traceparent, failures, last_error,
-              (SELECT extract(epoch FROM now() - max(due_time))::float8 FROM due) AS batch_overdue",
+          RETURNING id, ",
+        event_type!(),
+        ", resource, traceparent, failures, last_error,
+              (SELECT extract(epoch FROM now() - max(due_time))::float8 FROM due) AS batch_overdue"
+    ),
     index: "outbox_by_due_time",
     samples: &["SELECT 'webhook', 256, 20, 2"],
 };

@@ -20,10 +20,15 @@ pub const SLUG_TAKEN: Reason = Reason(Code::AlreadyExists, "SLUG_TAKEN");
 pub const ETAG_MISMATCH: Reason = Reason(Code::Aborted, "ETAG_MISMATCH");
 
 pub const OUT_OF_STOCK: Reason = Reason(Code::FailedPrecondition, "OUT_OF_STOCK");
+pub const STOCK_CHANGED: Reason = Reason(Code::FailedPrecondition, "STOCK_CHANGED");
+pub const PRODUCT_ARCHIVED: Reason = Reason(Code::FailedPrecondition, "PRODUCT_ARCHIVED");
 pub const TOTAL_CHANGED: Reason = Reason(Code::FailedPrecondition, "TOTAL_CHANGED");
 pub const MIXED_CURRENCIES: Reason = Reason(Code::FailedPrecondition, "MIXED_CURRENCIES");
 pub const AMOUNT_TOO_LARGE: Reason = Reason(Code::OutOfRange, "AMOUNT_TOO_LARGE");
 pub const WRONG_ORDER_STATE: Reason = Reason(Code::FailedPrecondition, "WRONG_ORDER_STATE");
+pub const VERSION_MISMATCH: Reason = Reason(Code::Aborted, "VERSION_MISMATCH");
+pub const CUSTOMER_UNSETTLED: Reason = Reason(Code::FailedPrecondition, "CUSTOMER_UNSETTLED");
+pub const CUSTOMER_ERASED: Reason = Reason(Code::FailedPrecondition, "CUSTOMER_ERASED");
 
 pub const PAYMENT_DECLINED: Reason = Reason(Code::FailedPrecondition, "PAYMENT_DECLINED");
 pub const PAYMENT_ACTION_REQUIRED: Reason =

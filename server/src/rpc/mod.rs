@@ -2,7 +2,9 @@
 
 pub mod currency;
 pub mod errors;
+pub mod extra;
 pub mod field;
+pub mod mask;
 pub mod methods;
 pub mod paging;
 pub mod scope;

@@ -57,7 +57,8 @@ pub async fn start(
 
     let health = Health::serving().await;
     let blog = Blog { clock: layer.engine().clock(), reader: readers.primary.clone() };
-    let shop = Shop { reader: readers.primary.clone(), create_order, payments };
+    let engine = layer.engine().clone();
+    let shop = Shop { engine, reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
         database: monitor.clone(),

@@ -51,7 +51,7 @@ async fn a_local_server_takes_payments_in_its_sandbox_with_no_setting() {
     let order_id = api.place(&[("mug", 1)]).await.id;
 
     let payment_method = "pm_card_visa".into();
-    let request = PayOrderRequest { order_id, payment_method };
+    let request = PayOrderRequest { order_id, payment_method, ..Default::default() };
     let order = api.shop().pay_order(request).await.unwrap().into_inner();
 
     assert_eq!(order.state(), OrderState::Paid);

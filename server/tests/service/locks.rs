@@ -31,7 +31,11 @@ async fn calls_for_a_locked_product_and_post_wait_and_all_others_go_on() {
     for _ in 0..WAITING {
         let order = client.create_order(basket(&[("free", 1), ("locked", 1)]));
         waiting.spawn(async { assert_eq!(order.await.unwrap().total, usd(300)) });
-        let restock = client.adjust_stock(AdjustStockRequest { sku: "locked".into(), delta: 1 });
+        let restock = client.adjust_stock(AdjustStockRequest {
+            sku: "locked".into(),
+            delta: 1,
+            expected_available: None,
+        });
         waiting.spawn(async { drop(restock.await.unwrap()) });
         let view = client.record_view(RecordViewRequest { post_id: locked.id.clone() });
         waiting.spawn(async { drop(view.await.unwrap()) });
@@ -41,7 +45,14 @@ async fn calls_for_a_locked_product_and_post_wait_and_all_others_go_on() {
     // These are not retried, so none may fail.
     let others = (0..WAITING).map(async |_| {
         api.place(&[("free", 1)]).await;
-        api.shop().adjust_stock(AdjustStockRequest { sku: "free".into(), delta: 1 }).await.unwrap();
+        api.shop()
+            .adjust_stock(AdjustStockRequest {
+                sku: "free".into(),
+                delta: 1,
+                expected_available: None,
+            })
+            .await
+            .unwrap();
         api.blog().record_view(RecordViewRequest { post_id: free.id.clone() }).await.unwrap();
         api.levels("locked").await;
     });

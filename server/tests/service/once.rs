@@ -75,7 +75,8 @@ async fn a_key_is_refused_for_another_body_or_another_method() {
     // These two requests have the same bytes.
     let order_id = order.id;
     shop.cancel_order(keyed("c", CancelOrderRequest { order_id: order_id.clone() })).await.unwrap();
-    let other_method = shop.fulfill_order(keyed("c", FulfillOrderRequest { order_id })).await;
+    let other_method =
+        shop.fulfill_order(keyed("c", FulfillOrderRequest { order_id, tracking: None })).await;
     assert_eq!(other_method.reason(), "IDEMPOTENCY_KEY_REUSED");
 }
 

@@ -86,7 +86,14 @@ pub async fn delete_post(pool: &PgPool, request: Request<DeletePostRequest>) -> 
 fn product(row: PgRow) -> Product {
     let price = Some(Money { currency_code: row.get("currency"), minor_units: row.get("price") });
     let (available, reserved) = (row.get("available"), row.get("reserved"));
-    Product { sku: row.get("sku"), name: row.get("name"), price, available, reserved }
+    Product {
+        sku: row.get("sku"),
+        name: row.get("name"),
+        price,
+        available,
+        reserved,
+        ..Product::default()
+    }
 }
 
 pub async fn upsert_product(

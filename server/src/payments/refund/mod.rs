@@ -126,6 +126,7 @@ async fn reserve(
         id: progress.refund_id.clone(),
         amount: Some(progress.amount.clone()),
         state: RefundState::Pending.into(),
+        ..Refund::default()
     });
     order.save(claim.transaction().await?, None).await?;
     claim.checkpoint(&progress).await?;

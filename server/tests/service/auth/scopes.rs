@@ -28,7 +28,14 @@ const ALLOWED: [(&[Scope], &str, &[&str]); 8] = [
     (
         &[OrdersManage, All],
         "OrderService",
-        &["UpsertProduct", "AdjustStock", "FulfillOrder", "RefundOrder"],
+        &[
+            "UpsertProduct",
+            "AdjustStock",
+            "FulfillOrder",
+            "RefundOrder",
+            "UpdateOrder",
+            "EraseCustomer",
+        ],
     ),
     (
         &[OrdersWrite, OrdersManage, All],

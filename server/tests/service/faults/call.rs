@@ -36,29 +36,42 @@ pub async fn send(api: &Api, operation: &Operation, announced: bool) -> Heard {
         Write::UpsertProduct { sku, price } => {
             let product =
                 Some(Product { name: sku.clone(), sku, price: usd(price), ..Default::default() });
-            heard(api.shop().upsert_product(call.of(UpsertProductRequest { product })).await)
+            heard(
+                api.shop()
+                    .upsert_product(call.of(UpsertProductRequest { product, update_mask: None }))
+                    .await,
+            )
         }
-        Write::AdjustStock { sku, delta } => {
-            heard(api.shop().adjust_stock(call.of(AdjustStockRequest { sku, delta })).await)
-        }
+        Write::AdjustStock { sku, delta } => heard(
+            api.shop()
+                .adjust_stock(call.of(AdjustStockRequest { sku, delta, expected_available: None }))
+                .await,
+        ),
         Write::CreateOrder { lines } => {
             let lines: Vec<_> = lines.iter().map(|(sku, quantity)| (&**sku, *quantity)).collect();
             let request = CreateOrderRequest { customer_id: mark(), ..basket(&lines) };
             heard(api.shop().create_order(call.of(request)).await)
         }
         Write::PayOrder { order: order_id, card } => {
-            let request = PayOrderRequest { order_id, payment_method: card.into() };
+            let request =
+                PayOrderRequest { order_id, payment_method: card.into(), ..Default::default() };
             heard(api.shop().pay_order(call.of(request)).await)
         }
         Write::CancelOrder { order: order_id } => {
             heard(api.shop().cancel_order(call.of(CancelOrderRequest { order_id })).await)
         }
-        Write::FulfillOrder { order: order_id } => {
-            heard(api.shop().fulfill_order(call.of(FulfillOrderRequest { order_id })).await)
-        }
+        Write::FulfillOrder { order: order_id } => heard(
+            api.shop()
+                .fulfill_order(call.of(FulfillOrderRequest { order_id, tracking: None }))
+                .await,
+        ),
         Write::RefundOrder { order: order_id, amount } => {
-            let request =
-                RefundOrderRequest { order_id, amount: usd(amount), expected_refundable: None };
+            let request = RefundOrderRequest {
+                order_id,
+                amount: usd(amount),
+                expected_refundable: None,
+                ..Default::default()
+            };
             heard(api.shop().refund_order(call.of(request)).await)
         }
     }

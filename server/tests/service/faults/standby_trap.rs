@@ -59,7 +59,8 @@ async fn write(api: &Api, way: &str, announced: bool) -> Result<String, Status> 
     }
     let product =
         Product { sku: way.into(), name: way.into(), price: usd(1), ..Product::default() };
-    let mut request = keyed(way, UpsertProductRequest { product: Some(product) });
+    let mut request =
+        keyed(way, UpsertProductRequest { product: Some(product), update_mask: None });
     if announced {
         request.metadata_mut().insert("grpc-previous-rpc-attempts", 1.into());
     }

@@ -41,8 +41,12 @@ impl Api {
             price: usd(price),
             ..Default::default()
         };
-        self.shop().upsert_product(UpsertProductRequest { product: Some(product) }).await.unwrap();
-        let request = AdjustStockRequest { sku: sku.into(), delta: quantity };
+        self.shop()
+            .upsert_product(UpsertProductRequest { product: Some(product), update_mask: None })
+            .await
+            .unwrap();
+        let request =
+            AdjustStockRequest { sku: sku.into(), delta: quantity, expected_available: None };
         self.shop().adjust_stock(request).await.unwrap().into_inner()
     }
 

@@ -139,7 +139,11 @@ async fn sessions_that_are_ended_while_idle_fail_no_call_and_cut_no_other() {
 
     let lock = deployment.hold("SELECT FROM onceward.products FOR UPDATE").await;
     let mut shop = api.shop();
-    let restock = shop.adjust_stock(AdjustStockRequest { sku: "tea".into(), delta: 1 });
+    let restock = shop.adjust_stock(AdjustStockRequest {
+        sku: "tea".into(),
+        delta: 1,
+        expected_available: None,
+    });
     let (restocked, ()) = tokio::join!(restock, async {
         deployment.until_blocked(1).await;
         let probe = format!("{ours} AND query LIKE '%SyncRep%'");

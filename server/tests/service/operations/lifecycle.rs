@@ -31,8 +31,10 @@ async fn a_write_in_flight_is_answered_and_a_stalled_stream_does_not_hold_up_the
     let _stalled = LongStream::open(&deployment, &server.api()).await;
 
     let lock = deployment.hold("SELECT FROM onceward.products FOR UPDATE").await;
-    let (mut shop, restock) =
-        (server.api().shop(), AdjustStockRequest { sku: "tea".into(), delta: 1 });
+    let (mut shop, restock) = (
+        server.api().shop(),
+        AdjustStockRequest { sku: "tea".into(), delta: 1, expected_available: None },
+    );
     let (answer, ()) = tokio::join!(shop.adjust_stock(restock), async {
         deployment.until_blocked(1).await;
         server.signal(Signal::SIGTERM);

@@ -117,7 +117,7 @@ async fn work_whose_deadline_passed_in_the_queue_is_not_started() {
     let server = deployment.serve_with(&["--pool-size", "1"]).await;
     let api = server.api();
     api.stock("tea", 100, 10).await;
-    let restock = |delta| AdjustStockRequest { sku: "tea".into(), delta };
+    let restock = |delta| AdjustStockRequest { sku: "tea".into(), delta, expected_available: None };
 
     // A write that waits for a row soon gives its connection back, but this wait has no timeout.
     deployment

@@ -19,6 +19,7 @@ async fn payment(api: &Api) -> PayOrderRequest {
     PayOrderRequest {
         order_id: api.place(&[("tea", 1)]).await.id,
         payment_method: CHALLENGED.into(),
+        ..Default::default()
     }
 }
 

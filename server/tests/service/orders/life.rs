@@ -31,12 +31,18 @@ async fn only_a_paid_order_is_fulfilled_and_that_ends_its_reservation() {
     let api = server.api();
     api.stock("mug", 900, 5).await;
     let order_id = api.place(&[("mug", 2)]).await.id;
-    let fulfill =
-        async || api.shop().fulfill_order(FulfillOrderRequest { order_id: order_id.clone() }).await;
+    let fulfill = async || {
+        api.shop()
+            .fulfill_order(FulfillOrderRequest { order_id: order_id.clone(), tracking: None })
+            .await
+    };
     assert_eq!(fulfill().await.reason(), "WRONG_ORDER_STATE");
 
-    let payment =
-        PayOrderRequest { order_id: order_id.clone(), payment_method: "pm_card_visa".into() };
+    let payment = PayOrderRequest {
+        order_id: order_id.clone(),
+        payment_method: "pm_card_visa".into(),
+        ..Default::default()
+    };
     server.client().pay_order(payment).await.unwrap();
     let cancelled =
         api.shop().cancel_order(CancelOrderRequest { order_id: order_id.clone() }).await;

@@ -6,7 +6,8 @@ use prost::Message;
 use crate::harness::*;
 
 async fn pages(api: &Api, by: Option<By>, page_size: i32) -> Vec<ListOrdersResponse> {
-    let mut request = ListOrdersRequest { by, page_size, page_token: String::new() };
+    let mut request =
+        ListOrdersRequest { by, page_size, page_token: String::new(), ..Default::default() };
     let mut pages = Vec::new();
     loop {
         let page = api.shop().list_orders(request.clone()).await.unwrap().into_inner();
@@ -41,8 +42,10 @@ async fn orders_are_listed_newest_first_by_customer_or_state() {
     assert_eq!(ids(pages(&api, Some(cancelled), 0).await), [&*placed[2]]);
 
     let page_token = pages(&api, Some(bob), 1).await.remove(0).next_page_token;
-    let borrowed =
-        api.shop().list_orders(ListOrdersRequest { by: None, page_size: 1, page_token }).await;
+    let borrowed = api
+        .shop()
+        .list_orders(ListOrdersRequest { by: None, page_size: 1, page_token, ..Default::default() })
+        .await;
     assert_eq!(borrowed.field(), "page_token");
 }
 

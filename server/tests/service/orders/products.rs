@@ -17,8 +17,9 @@ async fn an_upsert_sets_the_name_and_price_but_never_the_stock() {
         price: usd(1),
         available: 99,
         reserved: 9,
+        ..Default::default()
     };
-    let request = UpsertProductRequest { product: Some(product.clone()) };
+    let request = UpsertProductRequest { product: Some(product.clone()), update_mask: None };
     let stored = api.shop().upsert_product(request).await.unwrap().into_inner();
 
     assert_eq!(stored, Product { available: 5, reserved: 0, ..product });
@@ -31,7 +32,12 @@ async fn stock_moves_once_for_a_key_and_stays_within_its_bounds() {
     let api = server.api();
     api.stock("mug", 900, 5).await;
     let adjust = async |key: &str, sku: &str, delta| {
-        api.shop().adjust_stock(keyed(key, AdjustStockRequest { sku: sku.into(), delta })).await
+        api.shop()
+            .adjust_stock(keyed(
+                key,
+                AdjustStockRequest { sku: sku.into(), delta, expected_available: None },
+            ))
+            .await
     };
 
     for _ in 0..2 {
@@ -62,7 +68,11 @@ async fn an_invalid_product_is_refused_by_field() {
         ("product.price.currency_code", Some(Product { price: one("usd"), ..mug() })),
         ("product.price.currency_code", Some(Product { price: one("UDS"), ..mug() })),
     ] {
-        let answer = server.api().shop().upsert_product(UpsertProductRequest { product }).await;
+        let answer = server
+            .api()
+            .shop()
+            .upsert_product(UpsertProductRequest { product, update_mask: None })
+            .await;
         assert_eq!(answer.field(), field);
     }
 }
@@ -76,7 +86,7 @@ async fn products_are_listed_by_sku_across_pages() {
         api.stock(sku, 1, 1).await;
     }
     let page = async |page_token| {
-        let request = ListProductsRequest { page_size: 2, page_token };
+        let request = ListProductsRequest { page_size: 2, page_token, ..Default::default() };
         let page = api.shop().list_products(request).await.unwrap().into_inner();
         (
             page.products.into_iter().map(|product| product.sku).collect::<Vec<_>>(),
@@ -102,7 +112,11 @@ async fn a_stored_product_in_an_unknown_currency_can_still_be_edited_sold_and_re
     let reprice = async |price| {
         let product =
             Product { sku: "mug".into(), name: "Mug".into(), price, ..Default::default() };
-        server.api().shop().upsert_product(UpsertProductRequest { product: Some(product) }).await
+        server
+            .api()
+            .shop()
+            .upsert_product(UpsertProductRequest { product: Some(product), update_mask: None })
+            .await
     };
 
     assert_eq!(reprice(money("UDS", 700)).await.field(), "product.price.currency_code");
@@ -110,7 +124,14 @@ async fn a_stored_product_in_an_unknown_currency_can_still_be_edited_sold_and_re
     let request = CreateOrderRequest { expected_total: money("HRK", 700), ..basket(&[("mug", 1)]) };
     let order_id = client.create_order(request).await.unwrap().message.id;
     let payment_method = "pm_card_visa".into();
-    client.pay_order(PayOrderRequest { order_id: order_id.clone(), payment_method }).await.unwrap();
+    client
+        .pay_order(PayOrderRequest {
+            order_id: order_id.clone(),
+            payment_method,
+            ..Default::default()
+        })
+        .await
+        .unwrap();
     let refund = RefundOrderRequest { order_id, amount: money("HRK", 1), ..Default::default() };
     assert_eq!(client.refund_order(refund).await.unwrap().message.refunded, money("HRK", 1));
     reprice(money("EUR", 93)).await.unwrap();

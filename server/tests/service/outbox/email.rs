@@ -15,7 +15,8 @@ async fn serve(deployment: &Deployment, smtp_url: &str) -> Server {
 async fn buy(server: &Server, email: &str) -> String {
     let request = CreateOrderRequest { email: email.into(), ..basket(&[("mug", 2)]) };
     let order_id = server.client().create_order(request).await.unwrap().message.id;
-    let payment = PayOrderRequest { order_id, payment_method: "pm_card_visa".into() };
+    let payment =
+        PayOrderRequest { order_id, payment_method: "pm_card_visa".into(), ..Default::default() };
     server.client().pay_order(payment).await.unwrap().message.id
 }
 
@@ -25,7 +26,11 @@ async fn a_buyer_with_an_address_gets_a_receipt_and_a_refund_notice_in_which_nam
     let server = serve(&deployment, &smtp.url).await;
     let name = "Mug\r\n.\r\nRCPT TO:<eve@example.com>\r\nBcc: eve@example.com".to_owned();
     let product = Product { sku: "mug".into(), name, price: usd(950), ..Default::default() };
-    server.client().upsert_product(UpsertProductRequest { product: Some(product) }).await.unwrap();
+    server
+        .client()
+        .upsert_product(UpsertProductRequest { product: Some(product), update_mask: None })
+        .await
+        .unwrap();
 
     buy(&server, "").await;
     let order_id = buy(&server, "ada@example.com").await;

@@ -101,10 +101,16 @@ async fn each_step_of_an_order_sends_its_event_in_protobufs_json() {
 
     let order_id = place("a").await;
     client.create_order(basket(&[("mug", 9)])).await.unwrap_err();
-    let payment =
-        PayOrderRequest { order_id: order_id.clone(), payment_method: "pm_card_visa".into() };
+    let payment = PayOrderRequest {
+        order_id: order_id.clone(),
+        payment_method: "pm_card_visa".into(),
+        ..Default::default()
+    };
     client.pay_order(payment).await.unwrap();
-    client.fulfill_order(FulfillOrderRequest { order_id: order_id.clone() }).await.unwrap();
+    client
+        .fulfill_order(FulfillOrderRequest { order_id: order_id.clone(), tracking: None })
+        .await
+        .unwrap();
     client.refund_order(RefundOrderRequest { order_id, ..Default::default() }).await.unwrap();
     client.cancel_order(CancelOrderRequest { order_id: place("b").await }).await.unwrap();
     place("c").await;

@@ -16,7 +16,8 @@ async fn a_payment_charges_once_and_its_key_replays_the_answer() {
     let order = till.api.pay("pay", &id, VISA).await.unwrap();
     assert_eq!(order, till.api.order(&id).await);
 
-    let request = PayOrderRequest { order_id: id.clone(), payment_method: VISA.into() };
+    let request =
+        PayOrderRequest { order_id: id.clone(), payment_method: VISA.into(), ..Default::default() };
     let replay = till.api.shop().pay_order(keyed("pay", request)).await.unwrap();
     assert_eq!(replay.metadata().get("idempotent-replayed").unwrap(), "true");
     assert_eq!(replay.into_inner(), order);

@@ -28,7 +28,11 @@ async fn what_is_fulfilled_while_its_refund_is_pending_is_not_restocked() {
     let id = till.paid_order().await;
     till.provider.inject(&id, Call::CreateRefund, Fault::Stall);
     till.api.refund("refund", &id, None).await.unwrap_err();
-    till.api.shop().fulfill_order(FulfillOrderRequest { order_id: id.clone() }).await.unwrap();
+    till.api
+        .shop()
+        .fulfill_order(FulfillOrderRequest { order_id: id.clone(), tracking: None })
+        .await
+        .unwrap();
     till.provider.settle(&id);
     let order = till.api.refund("refund", &id, None).await.unwrap();
     assert_eq!(till.api.levels(&order.lines[0].sku).await, (0, 0));
@@ -40,7 +44,12 @@ async fn a_refund_that_does_not_fit_the_order_never_reaches_the_provider() {
     let till = Till::open(&NO_RECOVERY).await;
     let id = till.paid_order().await;
     let refund = async |amount, expected_refundable| {
-        let request = RefundOrderRequest { order_id: id.clone(), amount, expected_refundable };
+        let request = RefundOrderRequest {
+            order_id: id.clone(),
+            amount,
+            expected_refundable,
+            ..Default::default()
+        };
         till.api.shop().refund_order(request).await
     };
     let euros = Some(Money { currency_code: "EUR".into(), minor_units: TOTAL });

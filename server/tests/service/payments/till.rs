@@ -136,13 +136,27 @@ impl Api {
         let sku = Uuid::new_v4().to_string();
         let product =
             Product { sku: sku.clone(), name: "Lamp".into(), price, ..Default::default() };
-        self.shop().upsert_product(UpsertProductRequest { product: Some(product) }).await.unwrap();
-        self.shop().adjust_stock(AdjustStockRequest { sku: sku.clone(), delta: 1 }).await.unwrap();
+        self.shop()
+            .upsert_product(UpsertProductRequest { product: Some(product), update_mask: None })
+            .await
+            .unwrap();
+        self.shop()
+            .adjust_stock(AdjustStockRequest {
+                sku: sku.clone(),
+                delta: 1,
+                expected_available: None,
+            })
+            .await
+            .unwrap();
         self.place(&[(&sku, 1)]).await.id
     }
 
     pub async fn pay(&self, key: &str, id: &str, card: &str) -> Result<Order, Status> {
-        let request = PayOrderRequest { order_id: id.into(), payment_method: card.into() };
+        let request = PayOrderRequest {
+            order_id: id.into(),
+            payment_method: card.into(),
+            ..Default::default()
+        };
         Ok(self.shop().pay_order(keyed(key, request)).await?.into_inner())
     }
 

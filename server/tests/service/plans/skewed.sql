@@ -1,12 +1,14 @@
 -- Every table but the posts, each with one value far more common than the rest, and with most of
 -- its rows of no interest to the worker that searches it.
-INSERT INTO onceward.products (sku, name, price, currency)
-SELECT 'sku-' || n, 'Product', 100, 'USD' FROM generate_series(1, 2000) AS n;
+INSERT INTO onceward.products (sku, name, price, currency, archived)
+SELECT 'sku-' || n, 'Product', 100, 'USD', n % 10 > 0 FROM generate_series(1, 2000) AS n;
 
-INSERT INTO onceward.orders (id, create_time, expire_time, total, state, customer_id, currency, lines)
+INSERT INTO onceward.orders
+    (id, create_time, expire_time, total, state, customer_id, currency, lines, email)
 SELECT lpad(to_hex(n), 32, '0')::uuid, now(), now() + (n - 4900) * interval '1 minute', 100,
     CASE WHEN n % 50 = 1 THEN 1 ELSE 4 END,
-    CASE WHEN n % 10 = 0 THEN 'customer-' || n ELSE 'regular' END, 'USD', '[]'
+    CASE WHEN n % 10 = 0 THEN 'customer-' || n ELSE 'regular' END, 'USD', '[]',
+    CASE WHEN n % 10 = 0 THEN n || '@example.com' ELSE 'Regular@example.com' END
 FROM generate_series(1, 5000) AS n;
 
 INSERT INTO onceward.outbox (id, due_time, destination, type, resource)
