@@ -101,8 +101,9 @@ impl Engine {
         let mut transaction = upkeep(&self.0.pool).await?;
         let rows =
             erasure::scan(&mut transaction, schema, table, (&erasure.caller, &erasure.key)).await?;
-        let is_own =
-            |row: &Recorded| erasure.step == SCAN_LEASES && erasure.erasers.contains(&row.operation);
+        let is_own = |row: &Recorded| {
+            erasure.step == SCAN_LEASES && erasure.erasers.contains(&row.operation)
+        };
         let matching = rows.iter().filter(|(row, has_body)| {
             *has_body && !row.operation.is_empty() && !is_own(row) && matches(row)
         });

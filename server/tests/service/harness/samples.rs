@@ -26,6 +26,20 @@ pub fn basket(lines: &[(&str, i32)]) -> CreateOrderRequest {
     }
 }
 
+pub fn adjustment(kind: AdjustmentKind, label: &str, cents: i64) -> Adjustment {
+    Adjustment { kind: kind.into(), label: label.into(), amount: usd(cents) }
+}
+
+pub fn address(street: &str) -> Option<Address> {
+    let (locality, country_code) = ("Leeds".into(), "GB".into());
+    Some(Address { lines: vec![street.into()], locality, country_code, ..Default::default() })
+}
+
+pub fn tracking(number: &str) -> Option<Tracking> {
+    let url = format!("https://example.com/{number}");
+    Some(Tracking { carrier: "DHL".into(), number: number.into(), url })
+}
+
 /// A post that is visible at once.
 pub fn published(slug: &str) -> Post {
     let (title, content) = (format!("About {slug}"), format!("All about {slug}."));

@@ -1,8 +1,9 @@
 //! The catalogue and its stock.
 
-use onceward_api::v1::*;
+use prost::Message;
+use prost_types::{Struct, Value};
 
-use crate::harness::*;
+use super::*;
 
 #[tokio::test]
 async fn an_upsert_sets_the_name_and_price_but_never_the_stock() {
@@ -135,4 +136,80 @@ async fn a_stored_product_in_an_unknown_currency_can_still_be_edited_sold_and_re
     let refund = RefundOrderRequest { order_id, amount: money("HRK", 1), ..Default::default() };
     assert_eq!(client.refund_order(refund).await.unwrap().message.refunded, money("HRK", 1));
     reprice(money("EUR", 93)).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_upsert_writes_what_its_mask_names_or_else_keeps_the_fields_that_are_not_set() {
+    let (_deployment, _server, api) = open().await;
+    let bare = |sku: &str| Product { sku: sku.into(), ..Default::default() };
+    let extra = Some(Struct { fields: [("colour".into(), "red".into())].into() });
+    let described =
+        Product { description: "Holds tea".into(), extra, price: usd(1), ..bare("mug") };
+
+    let stored = upsert(&api, described.clone(), &["description", "extra", "available"]).await;
+    let expected =
+        Product { name: "The mug".into(), price: usd(900), available: 1000, ..described };
+    assert_eq!(stored.unwrap(), expected);
+    assert_eq!(api.stock("mug", 900, 0).await, expected);
+    let cleared = upsert(&api, bare("mug"), &["extra"]).await.unwrap();
+    assert_eq!(cleared, Product { extra: None, ..expected.clone() });
+
+    assert_eq!(upsert(&api, bare("cup"), &["archived"]).await.reason(), "NOT_FOUND");
+    let cup = Product { sku: "cup".into(), available: 0, ..expected };
+    assert_eq!(upsert(&api, cup.clone(), &["price"]).await.unwrap(), cup);
+
+    let extra = Some(Struct { fields: [("kindless".into(), Value::default())].into() });
+    for (field, product, path) in [
+        ("update_mask", bare("mug"), "colour"),
+        ("product.name", bare("mug"), "name"),
+        ("product.price", bare("mug"), "price"),
+        ("product.extra", Product { extra, ..bare("mug") }, "extra"),
+        (
+            "product.description",
+            Product { description: "x".repeat(65_537), ..bare("mug") },
+            "description",
+        ),
+    ] {
+        assert_eq!(upsert(&api, product, &[path]).await.field(), field);
+    }
+}
+
+#[tokio::test]
+async fn a_stock_take_is_refused_if_the_stock_has_moved_since_it_was_read() {
+    let (_deployment, _server, api) = open().await;
+    let count = async |expected, delta| {
+        let (sku, expected_available) = ("mug".into(), Some(expected));
+        api.shop().adjust_stock(AdjustStockRequest { sku, delta, expected_available }).await
+    };
+    api.place(&[("mug", 1)]).await;
+
+    for stale in [count(1000, -1000).await, count(0, 5).await] {
+        assert_eq!(
+            (stale.reason(), stale.fact("available")),
+            ("STOCK_CHANGED".into(), "999".into())
+        );
+    }
+    assert_eq!(count(999, -999).await.unwrap().get_ref().available, 0);
+    assert_eq!(count(0, 5).await.unwrap().get_ref().available, 5);
+}
+
+#[tokio::test]
+async fn a_page_of_large_products_ends_early_and_loses_none() {
+    let (deployment, _server, api) = open().await;
+    deployment
+        .execute(
+            "INSERT INTO onceward.products (sku, name, currency, price, description)
+             SELECT n, 'Large', 'USD', 1, repeat('x', 60000) FROM generate_series(1, 50) AS n",
+        )
+        .await;
+    let page = async |page_token| {
+        let request = ListProductsRequest { page_size: 1000, page_token, ..Default::default() };
+        api.shop().list_products(request).await.unwrap().into_inner()
+    };
+
+    let first = page(String::new()).await;
+    let second = page(first.next_page_token.clone()).await;
+
+    assert!(first.encoded_len() <= 2 << 20);
+    assert_eq!((first.products.len() + second.products.len(), &*second.next_page_token), (51, ""));
 }

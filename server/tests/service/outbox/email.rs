@@ -1,4 +1,4 @@
-//! Receipts and refund notices.
+//! Receipts and notices.
 
 use onceward_api::v1::*;
 
@@ -49,6 +49,56 @@ async fn a_buyer_with_an_address_gets_a_receipt_and_a_refund_notice_in_which_nam
     );
     assert!(notice.body.contains("Refunded so far: 5.00 USD"), "{notice:?}");
     assert_ne!(receipt.header("Message-ID"), notice.header("Message-ID"));
+}
+
+#[tokio::test]
+async fn the_receipt_the_shipping_notice_and_the_webhooks_show_the_whole_checkout() {
+    let (deployment, smtp) = (Deployment::new().await, MailServer::start().await);
+    let receiver = Receiver::start().await;
+    let flags = ["--sandbox-payments", "--smtp-url", &smtp.url, "--mail-from", "shop@example.com"];
+    let server = deployment.serve_with(&[&flags[..], &receiver.flags()].concat()).await;
+    server.api().stock("mug", 950, 10).await;
+    let (client, shipping) = (server.client(), adjustment(AdjustmentKind::Shipping, "", 400));
+    let request = CreateOrderRequest {
+        email: "ada@example.com".into(),
+        adjustments: vec![shipping, adjustment(AdjustmentKind::Discount, "Spring\nsale", -50)],
+        shipping_address: address("1 Quay\r\nStreet"),
+        ..basket(&[("mug", 2)])
+    };
+
+    let order_id = client.create_order(request).await.unwrap().message.id;
+    let payment_method = "pm_card_visa".into();
+    let payment =
+        PayOrderRequest { order_id: order_id.clone(), payment_method, ..Default::default() };
+    client.pay_order(payment).await.unwrap();
+    until_drained(&deployment).await;
+    client
+        .fulfill_order(FulfillOrderRequest { order_id, tracking: tracking("1Z9") })
+        .await
+        .unwrap();
+    until_drained(&deployment).await;
+
+    let [receipt, notice] = &smtp.mails()[..] else { panic!("{:?}", smtp.mails()) };
+    for (mail, line) in [
+        (receipt, "  Subtotal: 19.00 USD"),
+        (receipt, "  Shipping: 4.00 USD"),
+        (receipt, "  Spring sale: -0.50 USD"),
+        (receipt, "Total paid: 22.50 USD"),
+        (receipt, "  1 Quay  Street"),
+        (notice, "  Carrier: DHL"),
+        (notice, "  Tracking number: 1Z9"),
+        (notice, "  Follow it at: https://example.com/1Z9"),
+        (notice, "  Leeds"),
+    ] {
+        assert!(mail.body.lines().any(|found| found == line), "{line} is not in {mail:?}");
+    }
+    assert!(notice.header("Subject").unwrap().ends_with("has shipped"));
+    let fulfilled = receiver.accepted().pop().unwrap();
+    let order = &fulfilled.body["data"];
+    assert_eq!(fulfilled.kind(), "order.fulfilled");
+    assert_eq!(order["adjustments"][1]["amount"]["minorUnits"], "-50");
+    assert_eq!(order["shippingAddress"]["locality"], "Leeds");
+    assert_eq!(order["tracking"]["number"], "1Z9");
 }
 
 #[tokio::test]
