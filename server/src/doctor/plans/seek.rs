@@ -17,8 +17,8 @@ pub(super) enum Seek {
 
 pub(super) fn seek(index: &Index, condition: &str) -> Seek {
     // The catalog names a function with its schema, and a plan does not.
-    let schema = format!("{}.", index.schema);
-    let columns = index.keys.iter().map(|key| key.expression.trim_start_matches(&schema));
+    let schema = index.quoted.split_inclusive('.').next().unwrap_or_default();
+    let columns = index.keys.iter().map(|key| key.expression.trim_start_matches(schema));
     let columns = Vec::from_iter(columns);
     seek_on(&columns, condition)
 }
