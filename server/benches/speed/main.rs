@@ -5,6 +5,7 @@
 #[path = "../../tests/service/harness/mod.rs"]
 mod harness;
 
+mod checkout;
 mod compare;
 mod delivery;
 mod distance;
@@ -71,6 +72,7 @@ enum Section {
     Posts,
     Hot,
     Edits,
+    Checkout,
     Keys,
     Delivery,
     Overload,
@@ -130,6 +132,7 @@ impl Section {
                 compare::table(stage, &[HotOrders, HotViews, Replays].map(|work| (work, 64))).await
             }
             Self::Edits => edits::table(stage).await,
+            Self::Checkout => checkout::tables(stage).await,
             Self::Keys => keys::table(stage).await,
             Self::Delivery => delivery::table(stage).await,
             Self::Overload => overload::table(stage).await,
