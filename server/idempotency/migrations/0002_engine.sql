@@ -31,11 +31,49 @@ $$;
 CREATE TRIGGER refuse_old_expiry BEFORE INSERT ON onceward_idempotency.expiry
 FOR EACH ROW EXECUTE FUNCTION onceward_idempotency.refuse_old_expiry();
 
+-- What each key holds.
+CREATE FUNCTION onceward_idempotency.find_keys(callers text[], names text[])
+RETURNS SETOF onceward_idempotency.finding
+LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT w.ordinal, k.key IS NOT NULL,
+        -- No claim commits in this state, so only its own transaction can see it.
+        k.code IS NULL AND k.finish_time IS NOT NULL,
+        k.method, k.fingerprint, k.code, k.body, k.metadata,
+        CASE WHEN k.code IS NULL AND k.finish_time IS NULL THEN (
+            SELECT l.id FROM onceward_idempotency.leases AS l
+            WHERE l.caller = w.caller AND l.key = w.key
+                AND (NOT l.held OR l.due_time <= clock_timestamp())
+        ) END
+    FROM (SELECT unnest(callers), unnest(names), generate_subscripts(names, 1)::bigint)
+        AS w (caller, key, ordinal)
+    LEFT JOIN LATERAL (
+        SELECT * FROM onceward_idempotency.keys AS c
+        WHERE c.caller = w.caller AND c.key = w.key LIMIT 1
+    ) AS k ON true;
+
+    -- A commit that never reached the synchronous standby becomes visible after a restart. Locking
+    -- a row writes WAL, so our own commit waits until the standby has everything that we read.
+    -- Under Citus, that standby would be a worker's, whose settings are not ours.
+    IF current_setting('synchronous_standby_names') <> ''
+        OR current_setting('citus.version', true) IS NOT NULL
+    THEN
+        PERFORM FROM unnest(callers, names) AS w (caller, key),
+        LATERAL (
+            SELECT FROM onceward_idempotency.keys AS c
+            WHERE c.caller = w.caller AND c.key = w.key FOR KEY SHARE
+        ) AS k
+        LIMIT 1;
+    END IF;
+END
+$$;
+
 -- An erased answer has a code and no body. 0.1.0 would not know what to say of one, and reads
 -- every key through `find`.
-ALTER FUNCTION onceward_idempotency.find RENAME TO find_keys;
-
-CREATE FUNCTION onceward_idempotency.find(callers text[], names text[])
+CREATE OR REPLACE FUNCTION onceward_idempotency.find(callers text[], names text[])
 RETURNS SETOF onceward_idempotency.finding
 LANGUAGE plpgsql
 AS $$

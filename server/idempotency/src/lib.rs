@@ -8,6 +8,7 @@ pub mod engine;
 mod error;
 #[cfg(feature = "grpc")]
 pub mod grpc;
+mod guard;
 #[cfg(any(feature = "grpc", feature = "http"))]
 mod headers;
 #[cfg(feature = "http")]

@@ -115,7 +115,7 @@ pub(crate) fn unlogged(cause: sqlx::Error) -> Error {
 /// A guard that fails counts as a serialization failure.
 fn sqlstate(error: &sqlx::Error) -> String {
     match error.as_database_error() {
-        Some(error) if crate::store::guard::has_failed(error) => SERIALIZATION_FAILURE.into(),
+        Some(error) if crate::guard::has_failed(error) => SERIALIZATION_FAILURE.into(),
         error => error.and_then(|error| error.code()).unwrap_or_default().into_owned(),
     }
 }

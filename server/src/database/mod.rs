@@ -23,11 +23,13 @@ pub use self::{
 ///
 /// Every query here is a probe or a range of one index, so one generic plan serves all arguments
 /// and saves planning. Such a plan is cached, perhaps while a table is still empty, so the planner
-/// may not choose anything that is only good for a small table. An acknowledged write must survive
-/// a crash whatever the database's default. Where PostgreSQL has LZ4, it stores a long post several
-/// times faster than the default method.
+/// may not choose anything that is only good for a small table. Citus cannot make generic plans,
+/// and its workers plan each statement anew. An acknowledged write must survive a crash whatever
+/// the database's default. Where PostgreSQL has LZ4, it stores a long post several times faster
+/// than the default method.
 pub const SESSION: &str = "
-    SET plan_cache_mode = force_generic_plan;
+    SELECT set_config('plan_cache_mode', 'force_generic_plan', false)
+    WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus');
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
     SET enable_sort = off;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use onceward_support::has_citus;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, postgres::PgConnectOptions,
 };
@@ -23,6 +24,7 @@ pub enum Condition {
 
 pub struct Probe {
     connection: PgConnection,
+    has_citus: bool,
     /// Where the host's name led when the connection was made.
     pub peers: Vec<SocketAddr>,
     /// Tells one running server from another behind the same address.
@@ -43,11 +45,16 @@ impl Probe {
         };
         let start_time = sqlx::query_scalar("SELECT pg_postmaster_start_time()::text");
         let start_time = start_time.fetch_one(&mut connection).await?;
-        Ok(Self { connection, peers: peers.into_iter().flatten().collect(), start_time })
+        let has_citus = has_citus(&mut connection).await?;
+        Ok(Self { connection, has_citus, peers: peers.into_iter().flatten().collect(), start_time })
     }
 
     /// Only `with_disk` can find a full disk, and it costs a write of a megabyte.
     pub async fn examine(&mut self, with_disk: bool) -> sqlx::Result<Condition> {
+        if self.has_citus {
+            // Only a statement on one of the site's tables reaches its worker.
+            self.connection.execute("SELECT FROM migrations LIMIT 1").await?;
+        }
         if is_read_only(&mut self.connection).await? {
             Ok(Condition::ReadOnly)
         } else if self.is_unreplicated().await? {

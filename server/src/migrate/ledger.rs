@@ -61,7 +61,7 @@ pub(super) async fn start(
 }
 
 pub(super) async fn finish(connection: &mut PgConnection, checksum: &Checksum) -> sqlx::Result<()> {
-    sqlx::query("UPDATE migrations SET applied_at = clock_timestamp() WHERE checksum = $1")
+    sqlx::query("UPDATE migrations SET applied_at = statement_timestamp() WHERE checksum = $1")
         .bind(checksum)
         .execute(connection)
         .await

@@ -3,6 +3,7 @@
 //! The ledger's key is a migration's content, not its number, so renumbering a file cannot make it
 //! run again. The key stops the bookkeeping from repeating, and a lock stops the work from doing so.
 
+mod citus;
 mod history;
 mod ledger;
 mod lock;
@@ -10,6 +11,7 @@ mod run;
 mod status;
 
 use anyhow::{Context, ensure};
+use onceward_support::has_citus;
 use sqlx::{Connection, Executor, PgConnection, postgres::PgConnectOptions};
 
 pub use self::{
@@ -27,11 +29,18 @@ pub async fn apply(options: &PgConnectOptions) -> anyhow::Result<Vec<Label>> {
 /// Like [`apply`], for any site, on a connection that it takes over.
 pub async fn apply_on(connection: PgConnection, site: &Site) -> anyhow::Result<Vec<Label>> {
     let mut migrator = Migrator::new(connection, site, History::embedded()?).await?;
+    let has_citus = has_citus(&mut migrator.connection).await?;
+    if has_citus {
+        citus::require_coordinator(&mut migrator.connection).await?;
+    }
     site.keys()
         .migrate(&mut migrator.connection)
         .await
         .context("cannot migrate the idempotency keys' schema")?;
     let applied = migrator.apply().await?;
+    if has_citus {
+        citus::distribute(&mut migrator.connection, site).await?;
+    }
     migrator.connection.close().await?;
     Ok(applied)
 }

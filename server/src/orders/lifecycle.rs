@@ -48,7 +48,7 @@ macro_rules! save {
              FROM input
          ) AS s (id, state, version, size, customer_id, email, metadata, shipping_address, tracking,
              payment_id, refunds, disputes, pay_time, fulfill_time)
-         WHERE o.ctid = (SELECT ctid FROM orders WHERE id = s.id)"
+         WHERE o.id = s.id AND o.id = ANY((SELECT id FROM input)::uuid[])"
     };
 }
 

@@ -8,6 +8,7 @@ use prost::Message;
 
 use crate::{database::column, rpc::time};
 
+/// Without the volatile `random()`, Citus 13 sends its worker a statement that does not parse.
 const INSERT: &str = "
     INSERT INTO outbox (id, destination, type, resource, traceparent)
     SELECT id, name, type, resource, traceparent
@@ -15,7 +16,7 @@ const INSERT: &str = "
         SELECT unnest(id), unnest(type), unnest(resource), unnest(traceparent), unnest(is_mailed)
         FROM input
     ) AS event (id, type, resource, traceparent, is_mailed)
-    WHERE active_until > '-infinity' AND (name <> 'email' OR is_mailed)";
+    WHERE active_until > '-infinity' AND (name <> 'email' OR is_mailed) AND random() IS NOT NULL";
 
 /// Reads a stored message's event type, without the `+` of [`Event::stored_type`].
 macro_rules! event_type {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
+use onceward_support::has_citus;
 use sqlx::{PgConnection, PgPool, error::DatabaseError};
 
 use super::{
@@ -94,7 +95,8 @@ impl<F> Builder<F> {
             }
         }
         settings.schema.migrate(&mut *pool.acquire().await?).await?;
-        let core = Arc::new(Core::new(pool, settings, clock));
+        let has_citus = has_citus(&mut *pool.acquire().await?).await?;
+        let core = Arc::new(Core::new(pool, settings, has_citus, clock));
         expiry::read_clock(&core).await?;
         core.tasks.spawn(expiry::run(core.clone()));
         Ok((Engine(core), front_end))

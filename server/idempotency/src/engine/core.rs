@@ -49,6 +49,7 @@ pub(crate) struct Core {
     pub pool: PgPool,
     pub connections: ConnectionCache,
     pub settings: Settings,
+    pub has_citus: bool,
     pub clock: Clock,
     pub leases: Leases,
     pub recovery: Arc<Recovery>,
@@ -66,7 +67,7 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    pub fn new(pool: PgPool, settings: Settings, clock: Clock) -> Self {
+    pub fn new(pool: PgPool, settings: Settings, has_citus: bool, clock: Clock) -> Self {
         let size = pool.options().get_max_connections() as usize;
         let (tasks, stop): (TaskTracker, CancellationToken) = Default::default();
         let leases = Leases {
@@ -85,6 +86,7 @@ impl Core {
             lock_retries: Semaphore::new(size.div_ceil(4)),
             pool,
             settings,
+            has_citus,
             clock,
             leases,
             tasks,
@@ -105,7 +107,8 @@ impl Core {
         let permit = timeout(self.pool.options().get_acquire_timeout(), permit).await;
         let _permit = permit.ok().and_then(Result::ok).ok_or(sqlx::Error::PoolTimedOut)?;
         let connection = self.connections.acquire_from_pool().await?;
-        let begin = transaction::begin(self.settings.isolation, lock_timeout()).into_sql_str();
+        let begin = transaction::begin(self.settings.isolation, lock_timeout(), self.has_citus)
+            .into_sql_str();
         Ok(Transaction { inner: PgTransaction::begin(connection, Some(begin)).await?, _permit })
     }
 

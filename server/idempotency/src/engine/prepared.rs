@@ -163,7 +163,7 @@ impl<H: Prepare> Worker<H> {
         outcomes: &[Outcome],
         writes: Writes,
     ) -> sqlx::Result<Executed> {
-        let Core { settings, clock, .. } = &*self.core;
+        let Core { settings, clock, has_citus, .. } = &*self.core;
         let lock_timeout = settings.group_lock_timeout();
         let statement = Statement {
             claims: Write::claims(claimed),
@@ -174,9 +174,9 @@ impl<H: Prepare> Worker<H> {
             lock_timeout,
         };
         let sent = Instant::now();
-        // One statement can neither choose its isolation level nor run a hook.
+        // One statement cannot choose its isolation level, run a hook or limit a worker's waits.
         let (executed, time): (_, SystemTime) =
-            if settings.isolation.is_some() || settings.on_begin.is_some() {
+            if settings.isolation.is_some() || settings.on_begin.is_some() || *has_citus {
                 let mut transaction = self.core.begin(|| lock_timeout).await?;
                 self.core.set_up(&mut transaction, &claimed[0].key.caller).await?;
                 let executed = statement.execute(&mut transaction, &settings.schema).await;

@@ -131,16 +131,17 @@ impl Schema {
         is_forced: bool,
     ) -> sqlx::Result<bool> {
         let updated = sqlx::query(self.qualify(
-        "UPDATE onceward_idempotency.leases
-             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END
+            "UPDATE onceward_idempotency.leases
+             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE now END
+             FROM now()
              WHERE caller = $1 AND key = $2",
-    ))
-    .bind(caller)
-    .bind(key)
-    .bind(verdict == Verdict::Happened)
-    .bind(is_forced)
-    .execute(executor)
-    .await?;
+        ))
+        .bind(caller)
+        .bind(key)
+        .bind(verdict == Verdict::Happened)
+        .bind(is_forced)
+        .execute(executor)
+        .await?;
         Ok(updated.rows_affected() > 0)
     }
 }

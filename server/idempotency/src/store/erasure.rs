@@ -97,7 +97,7 @@ pub(crate) async fn erase(
 
 /// Notes that an erasure begins.
 pub(crate) async fn begin(transaction: &mut PgConnection, schema: &Schema) -> sqlx::Result<()> {
-    let sql = "UPDATE onceward_idempotency.expiry SET erase_time = clock_timestamp()";
+    let sql = "UPDATE onceward_idempotency.expiry SET erase_time = statement_timestamp()";
     sqlx::query(schema.qualify(sql)).execute(transaction).await.map(drop)
 }
 

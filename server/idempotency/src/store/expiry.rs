@@ -12,7 +12,7 @@ use super::{
 };
 
 /// Deletes up to $2 keys that expired before $1. One that 0.1.0 recorded has no retention yet, so it
-/// is given $3 instead.
+/// is given $3 instead. Returns whether more may be due, and the latest finish time of each operation.
 pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
     name: "delete expired keys",
     sql: "WITH due AS (
@@ -20,27 +20,32 @@ pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
               WHERE finish_time BETWEEN $1::timestamptz - make_interval(secs => $4) AND $1
               ORDER BY finish_time LIMIT $2 FOR UPDATE SKIP LOCKED
           ), extended AS (
-              UPDATE onceward_idempotency.keys SET finish_time = finish_time + $3::interval, retention = $3
+              UPDATE onceward_idempotency.keys SET retention = $3,
+                  finish_time = (finish_time AT TIME ZONE 'UTC' + $3::interval) AT TIME ZONE 'UTC'
               WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NULL))
           ), deleted AS (
               DELETE FROM onceward_idempotency.keys
               WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NOT NULL))
-              RETURNING method, finish_time - retention AS finish_time
-          ), noted AS (
-              INSERT INTO onceward_idempotency.expiry_by_operation AS noted
-              SELECT method, max(finish_time) FROM deleted WHERE method IS NOT NULL
-              GROUP BY method ORDER BY method
-              ON CONFLICT (operation) DO UPDATE
-              SET deleted_through = greatest(noted.deleted_through, excluded.deleted_through)
-          ), noted_for_all AS (
-              UPDATE onceward_idempotency.expiry
-              SET deleted_through = (SELECT max(finish_time) FROM deleted)
-              WHERE only_row AND deleted_through < (SELECT max(finish_time) FROM deleted)
+              RETURNING method, finish_time, retention
           )
-          SELECT count(*) = $2 OR count(retention) < count(*) FROM due",
+          SELECT (SELECT count(*) = $2 OR count(retention) < count(*) FROM due),
+              array_agg(method), array_agg(latest)
+          FROM (SELECT method, max(finish_time - retention) AS latest FROM deleted GROUP BY method) AS d",
     index: "keys_by_finish_time",
     samples: &["SELECT now(), 1000, interval '7 days', 60"],
 };
+
+/// A statement of its own, since Citus sends none with an `INSERT` in its `WITH` to a worker whole.
+const NOTE_DELETED: &str = "
+    WITH noted AS (
+        INSERT INTO onceward_idempotency.expiry_by_operation AS noted
+        SELECT * FROM unnest($1::text[], $2::timestamptz[]) AS deleted (operation)
+        WHERE operation IS NOT NULL ORDER BY operation
+        ON CONFLICT (operation) DO UPDATE
+        SET deleted_through = greatest(noted.deleted_through, excluded.deleted_through)
+    )
+    UPDATE onceward_idempotency.expiry SET deleted_through = $3
+    WHERE only_row AND deleted_through < $3";
 
 /// Deletes one batch, and says whether more may be due.
 pub(crate) async fn delete(
@@ -53,7 +58,8 @@ pub(crate) async fn delete(
     const BATCH: i64 = 1000;
     let mut transaction = upkeep(pool).await?;
     let poll = window.begin();
-    let more: bool = sqlx::query_scalar(schema.qualify(DELETE_EXPIRED.sql))
+    type Deleted = (bool, Option<Vec<Option<String>>>, Option<Vec<Timestamp>>);
+    let (more, operations, times): Deleted = sqlx::query_as(schema.qualify(DELETE_EXPIRED.sql))
         .bind(Timestamp(expired_before))
         .bind(BATCH)
         .bind(interval(default_retention))
@@ -61,6 +67,10 @@ pub(crate) async fn delete(
         .persistent(false)
         .fetch_one(&mut *transaction)
         .await?;
+    if let Some(latest) = times.iter().flatten().map(|time| time.0).max() {
+        let note = sqlx::query(schema.qualify(NOTE_DELETED)).bind(operations).bind(times);
+        note.bind(Timestamp(latest)).persistent(false).execute(&mut *transaction).await?;
+    }
     transaction.commit().await?;
     if !more {
         poll.finish(None);

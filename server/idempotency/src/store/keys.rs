@@ -10,10 +10,9 @@ use uuid::Uuid;
 
 use super::{
     Schema,
-    guard::guarded,
     time::{Timestamp, interval},
 };
-use crate::key::Key;
+use crate::{guard::guarded, key::Key};
 
 /// A larger outcome costs more to parse as text than the round trip that this would save.
 const MAX_INLINE_BYTES: usize = 16 << 10;

@@ -64,7 +64,7 @@ pub(crate) struct Leases {
 pub(super) const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the leases that are due",
     sql: "UPDATE onceward_idempotency.leases
-          SET attempt = attempt + 1, held = true, due_time = clock_timestamp() + $3::interval
+          SET attempt = attempt + 1, held = true, due_time = statement_timestamp() + $3::interval
           WHERE ctid = ANY(ARRAY(
               SELECT ctid FROM onceward_idempotency.leases
               WHERE realm = $1 AND due_time BETWEEN now() - make_interval(secs => $5) AND now()
@@ -101,7 +101,7 @@ impl Leases {
     /// Extends a lease. A locked one is skipped: nobody can take that over, and its locker may be
     /// our own handler.
     pub async fn renew(&self, key: &Key, fence: Fence) -> sqlx::Result<()> {
-        let sql = "UPDATE onceward_idempotency.leases SET due_time = clock_timestamp() + $5
+        let sql = "UPDATE onceward_idempotency.leases SET due_time = statement_timestamp() + $5
             WHERE (caller, key) = (
                 SELECT caller, key FROM onceward_idempotency.leases
                 WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4 AND held
@@ -119,7 +119,7 @@ impl Leases {
         cause: &str,
     ) -> sqlx::Result<()> {
         let sql = "UPDATE onceward_idempotency.leases
-            SET held = false, last_error = $6, due_time = clock_timestamp()
+            SET held = false, last_error = $6, due_time = statement_timestamp()
                 + CASE WHEN (happened, forced) IS DISTINCT FROM ($7, $8) THEN '0' ELSE $5 END
             WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4";
         let query = self.fenced(sql, key, lease.fence).bind(interval(look_again));
@@ -131,11 +131,11 @@ impl Leases {
     pub async fn take(&self, key: &Key, id: Uuid) -> sqlx::Result<Option<Lease>> {
         let query = sqlx::query(self.schema.qualify(
             "UPDATE onceward_idempotency.leases
-             SET attempt = attempt + 1, held = true, due_time = clock_timestamp() + $5
+             SET attempt = attempt + 1, held = true, due_time = statement_timestamp() + $5
              WHERE (caller, key) = (
                  SELECT caller, key FROM onceward_idempotency.leases
                  WHERE caller = $1 AND key = $2 AND id = $3 AND realm = $4
-                     AND (NOT held OR due_time <= clock_timestamp())
+                     AND (NOT held OR due_time <= statement_timestamp())
                  FOR NO KEY UPDATE SKIP LOCKED
              )
              RETURNING id, attempt, progress, happened, forced",

@@ -2,7 +2,6 @@
 
 pub(crate) mod erasure;
 pub(crate) mod expiry;
-pub(crate) mod guard;
 pub(crate) mod keys;
 pub(crate) mod leases;
 mod migrate;

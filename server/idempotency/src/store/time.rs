@@ -7,7 +7,7 @@ use sqlx::{
     encode::IsNull,
     error::BoxDynError,
     postgres::{
-        PgArgumentBuffer, PgTypeInfo, PgValueRef,
+        PgArgumentBuffer, PgHasArrayType, PgTypeInfo, PgValueRef,
         types::{Oid, PgInterval},
     },
 };
@@ -15,6 +15,7 @@ use sqlx::{
 /// The start of the year 2000, from which PostgreSQL counts.
 const EPOCH_MICROSECONDS: i64 = 946_684_800_000_000;
 const TIMESTAMPTZ: Oid = Oid(1184);
+const TIMESTAMPTZ_ARRAY: Oid = Oid(1185);
 
 /// A `timestamptz`, so that adopters need not build a date library for the engine's sake.
 #[derive(Clone, Copy)]
@@ -23,6 +24,12 @@ pub(crate) struct Timestamp(pub SystemTime);
 impl Type<Postgres> for Timestamp {
     fn type_info() -> PgTypeInfo {
         PgTypeInfo::with_oid(TIMESTAMPTZ)
+    }
+}
+
+impl PgHasArrayType for Timestamp {
+    fn array_type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(TIMESTAMPTZ_ARRAY)
     }
 }
 

@@ -9,7 +9,7 @@ use sqlx::{
 };
 use tracing::Instrument;
 
-use super::guard::guarded;
+use crate::guard::guarded;
 
 /// Writes that are sent as the parts of one statement, and take effect together or not at all.
 ///
@@ -55,7 +55,7 @@ impl Writes {
         self
     }
 
-    /// Adds a `SELECT ... FOR SHARE` or the like, to guard rows that are relied on and not changed.
+    /// Adds a `SELECT 1 ... FOR SHARE` or the like, to guard rows that are relied on and not changed.
     pub fn lock(&mut self, sql: &'static str) -> &mut Self {
         self.parts.push(Part { sql, is_select: true, input: Vec::new(), expected_rows: None });
         self
@@ -125,8 +125,7 @@ impl Writes {
         let parts = std::mem::take(&mut self.parts);
         for (step, part) in (1..).zip(&parts) {
             let won = format!("(SELECT won FROM step_{})", step - 1);
-            write!(sql, ", write_{step} AS (WITH input AS NOT MATERIALIZED (SELECT true AS won")
-                .ok();
+            write!(sql, ", write_{step} AS (WITH input AS (SELECT true AS won").ok();
             for (column, parameter) in &part.input {
                 write!(sql, ", ${parameter} AS \"{column}\"").ok();
             }

@@ -13,6 +13,8 @@ impl Deployment {
                      RETURN pg_catalog.now() + (SELECT amount FROM public.shift);
                  CREATE FUNCTION onceward.clock_timestamp() RETURNS timestamptz
                      RETURN pg_catalog.clock_timestamp() + (SELECT amount FROM public.shift);
+                 CREATE FUNCTION onceward.statement_timestamp() RETURNS timestamptz STABLE
+                     RETURN pg_catalog.statement_timestamp() + (SELECT amount FROM public.shift);
                  ALTER TABLE onceward.outbox
                      ALTER queue_time SET DEFAULT onceward.now(), ALTER due_time SET DEFAULT onceward.now()",
             )

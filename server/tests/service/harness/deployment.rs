@@ -7,13 +7,14 @@ use onceward::{
     site::Site,
 };
 use onceward_postgres::testing::TestDatabase;
+use onceward_support::has_citus;
 use sqlx::{
     AssertSqlSafe, Connection, PgConnection, PgPool, PgTransaction,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::process::Command;
 
-use super::Server;
+use super::{Server, outside::OutsideSite};
 
 pub struct Deployment {
     pub url: String,
@@ -22,14 +23,19 @@ pub struct Deployment {
     pub pool: PgPool,
     /// Of the client `test`, which has every scope.
     pub token: String,
-    database: Option<TestDatabase>,
+    /// Removes the database or the site when dropped.
+    storage: Option<Box<dyn Send + Sync>>,
 }
 
 impl Deployment {
     pub async fn new() -> Self {
+        if let Some(outside) = OutsideSite::from_env() {
+            let deployment = Self::of_site(&outside.url, outside.site.clone()).await;
+            return Self { storage: Some(Box::new(outside)), ..deployment };
+        }
         let database = TestDatabase::new().await;
         let deployment = Self::on(database.url()).await;
-        Self { database: Some(database), ..deployment }
+        Self { storage: Some(Box::new(database)), ..deployment }
     }
 
     /// Uses a database that the test has set up, such as a cluster that it can crash.
@@ -43,7 +49,7 @@ impl Deployment {
         onceward::migrate::apply_on(connection, &site).await.unwrap();
         let pool = pool(url, &site, 6);
         let mut deployment =
-            Self { url: url.into(), site, pool, token: String::new(), database: None };
+            Self { url: url.into(), site, pool, token: String::new(), storage: None };
         deployment.token = deployment.add_client("test", &[Scope::All]).await;
         deployment
     }
@@ -100,8 +106,12 @@ impl Deployment {
 
     /// Waits until at least `sessions` of this database are waiting for a lock.
     pub async fn until_blocked(&self, sessions: i64) {
-        let blocked =
-            "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        let blocked = match has_citus(&mut self.pool.acquire().await.unwrap()).await.unwrap() {
+            true => "citus_stat_activity WHERE wait_event_type = 'Lock' AND is_worker_query",
+            false => {
+                "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+            }
+        };
         // With no pause between looks, since a write that is blocked waits only briefly each time.
         let looking = async { while self.count(blocked).await < sessions {} };
         tokio::time::timeout(super::PATIENCE, looking).await.expect("no call waited for a lock");

@@ -5,6 +5,7 @@
 mod api;
 mod clock;
 mod deployment;
+mod outside;
 mod proxy;
 mod receiver;
 mod samples;

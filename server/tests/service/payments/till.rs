@@ -52,7 +52,7 @@ impl Till {
 
     /// Moves an order's expiry to so many milliseconds from now.
     pub async fn expire_in(&self, id: &str, milliseconds: u32) {
-        let time = format!("clock_timestamp() + interval '{milliseconds} ms'");
+        let time = format!("now() + interval '{milliseconds} ms'");
         let sql = format!("UPDATE onceward.orders SET expire_time = {time} WHERE id = '{id}'");
         self.deployment.execute(&sql).await;
     }

@@ -174,7 +174,7 @@ impl Subject {
 
 /// Makes a failed refund's amount refundable again.
 async fn give_back(shared: &Shared, refund: &Value) {
-    sqlx::query("UPDATE onceward_sandbox.intents SET refunded = refunded - $2 WHERE id = $1")
+    sqlx::query("UPDATE intents SET refunded = refunded - $2 WHERE id = $1")
         .bind(refund["payment_intent"].as_str())
         .bind(refund["amount"].as_i64())
         .execute(&shared.pool)

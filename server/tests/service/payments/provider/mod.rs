@@ -116,7 +116,7 @@ impl Provider {
     /// Forgets every idempotency key, as Stripe does after a day.
     pub async fn forget_keys(&self) {
         self.shared.state().stuck_keys.clear();
-        let forget = sqlx::query("DELETE FROM onceward_sandbox.answers");
+        let forget = sqlx::query("DELETE FROM answers");
         forget.execute(&self.shared.pool).await.unwrap();
     }
 
@@ -133,13 +133,11 @@ impl Provider {
 
     /// The id and status of each of this order's intents, oldest first.
     pub async fn intents(&self, order_id: &str) -> Vec<(String, String)> {
-        sqlx::query_as(
-            "SELECT id, status FROM onceward_sandbox.intents WHERE id = ANY ($1) ORDER BY id",
-        )
-        .bind(self.shared.order(order_id, |order| order.intents.clone()))
-        .fetch_all(&self.shared.pool)
-        .await
-        .unwrap()
+        sqlx::query_as("SELECT id, status FROM intents WHERE id = ANY ($1) ORDER BY id")
+            .bind(self.shared.order(order_id, |order| order.intents.clone()))
+            .fetch_all(&self.shared.pool)
+            .await
+            .unwrap()
     }
 
     /// Read from the provider's books, whatever it has told the servers.
@@ -148,9 +146,9 @@ impl Provider {
             (order.intents.clone(), Vec::from_iter(order.failed.iter().cloned()))
         });
         let (charges, refunds) = sqlx::query_as(
-            "SELECT ARRAY(SELECT amount FROM onceward_sandbox.intents
+            "SELECT ARRAY(SELECT amount FROM intents
                           WHERE id = ANY ($1) AND status = 'succeeded' ORDER BY id),
-                    ARRAY(SELECT amount FROM onceward_sandbox.refunds
+                    ARRAY(SELECT amount FROM refunds
                           WHERE intent_id = ANY ($1) AND metadata->>'refund_id' <> ALL ($2)
                           ORDER BY id)",
         )

@@ -1,7 +1,7 @@
 //! Aborts a statement from inside it.
 //!
 //! SQL has no expression that raises an error, and a function would need a schema that
-//! [`Writes::run`](super::Writes::run) does not know. So a guard casts a sentence to boolean.
+//! [`Writes::run`](crate::Writes::run) does not know. So a guard casts a sentence to boolean.
 
 use sqlx::error::DatabaseError;
 
@@ -9,7 +9,7 @@ const FAILURE: &str = "a guarded write affected an unexpected number of rows";
 const INVALID_TEXT: &str = "22P02";
 
 /// An expression that is the boolean `value` if `condition` holds, and otherwise an error.
-pub(super) fn guarded(value: &str, condition: &str) -> String {
+pub(crate) fn guarded(value: &str, condition: &str) -> String {
     format!("CASE WHEN {condition} THEN {value}::text ELSE '{FAILURE}' END::boolean")
 }
 
