@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use tonic::Status;
 
 use super::{Caller, Scope, token};
-use crate::rpc::errors::UNAUTHENTICATED;
+use crate::rpc::errors::{SCOPES_CHANGED, UNAUTHENTICATED};
 
 /// A copy older than this is reloaded in the background.
 const REFRESH_AFTER: Duration = Duration::from_secs(1);
@@ -26,6 +26,14 @@ const REFRESH_AFTER: Duration = Duration::from_secs(1);
 const TRUST_FOR: Duration = Duration::from_secs(4);
 /// However many unknown tokens arrive, they share one query in this time.
 const BETWEEN_LOADS: Duration = Duration::from_millis(100);
+
+/// A row for each token that works: a client's own, and those still in their grace period.
+const CALLERS: &str = "
+    SELECT id, scopes, unnest(token_hash || ARRAY(
+        SELECT former.token_hash FROM former_tokens AS former
+        WHERE client_id = id AND successor_hash = clients.token_hash AND expire_time > now()
+    ))
+    FROM clients WHERE revoke_time IS NULL";
 
 type Waiter = oneshot::Sender<Result<(), Status>>;
 
@@ -65,9 +73,15 @@ impl Verifier {
         self.verify(&bearer_hash(headers).ok_or_else(|| UNAUTHENTICATED.because(advice))?).await
     }
 
-    /// Fails if the caller's token has been revoked or rotated since it was authenticated.
+    /// Fails if the caller has lost its token or a scope since it was authenticated.
     pub async fn recheck(&self, caller: &Caller) -> Result<(), Status> {
-        self.verify(&caller.token_hash).await.map(drop)
+        let current = self.verify(&caller.token_hash).await?;
+        if caller.scopes.iter().all(|&scope| current.require(scope).is_ok()) {
+            return Ok(());
+        }
+        // The call may not need that scope, which its next attempt will show.
+        let error = SCOPES_CHANGED.because("this client's scopes have changed; call again");
+        Err(error.retry_after(Duration::ZERO).into())
     }
 
     async fn verify(&self, hash: &token::Hash) -> Result<Arc<Caller>, Status> {
@@ -110,10 +124,9 @@ impl Verifier {
 
     async fn load(&self) -> sqlx::Result<()> {
         let taken = Instant::now();
-        let rows: Vec<(i64, Vec<String>, token::Hash)> =
-            sqlx::query_as("SELECT id, scopes, token_hash FROM clients WHERE revoke_time IS NULL")
-                .fetch_all(&mut *self.connections.acquire_from_pool().await?)
-                .await?;
+        let rows: Vec<(i64, Vec<String>, token::Hash)> = sqlx::query_as(CALLERS)
+            .fetch_all(&mut *self.connections.acquire_from_pool().await?)
+            .await?;
         let callers = rows.into_iter().map(|(id, scopes, token_hash)| {
             // A scope that only a newer release knows grants nothing here.
             let scopes = scopes.iter().filter_map(|name| Scope::named(name)).collect();

@@ -1,9 +1,14 @@
 //! `onceward client`
 
+use std::{path::PathBuf, time::Duration};
+
+use sqlx::PgConnection;
+
 use super::table;
 use crate::{
     auth::{Scope, Token, clients},
     database::{Database, DatabaseArgs},
+    flags::duration,
     serve::local,
 };
 
@@ -32,6 +37,17 @@ enum Action {
     Rotate {
         /// The client's name
         name: String,
+        /// How long the old token goes on working [default: it stops, and so do earlier ones]
+        #[arg(long, value_name = "TIME", value_parser = duration)]
+        grace: Option<Duration>,
+    },
+    /// Replace a client's scopes, on every server within 5 seconds
+    Scopes {
+        /// The client's name
+        name: String,
+        /// What it may do from now on. Repeat it, or list several
+        #[arg(long, required = true, num_args = 1.., value_delimiter = ',')]
+        scope: Vec<Scope>,
     },
     /// Stop a client's token from working, on every server within 5 seconds
     Revoke {
@@ -48,9 +64,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             clients::add(&mut database.connect_migrated().await?, &name, &scope, &token).await?;
             hand_over(&database, &name, &token)
         }
-        Action::Rotate { name } => {
-            clients::rotate(&mut database.connect_set_up().await?, &name, &token).await?;
+        Action::Rotate { name, grace } => {
+            clients::rotate(&mut database.connect_set_up().await?, &name, &token, grace).await?;
             hand_over(&database, &name, &token)
+        }
+        Action::Scopes { name, scope } => {
+            clients::set_scopes(&mut database.connect_set_up().await?, &name, &scope).await?;
+            let scopes = Vec::from_iter(scope.iter().map(Scope::to_string));
+            Ok(table::print(format!("{name} has {}", scopes.join(",")))?)
         }
         Action::Revoke { name } => {
             clients::revoke(&mut database.connect_set_up().await?, &name).await?;
@@ -59,9 +80,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Action::List => {
             let clients = clients::list(&mut database.connect_set_up().await?).await?;
             let rows = clients.into_iter().map(|client| {
-                let revoked =
-                    client.revoke_time.map(|time| format!("revoked {}", table::time(time)));
-                let state = revoked.unwrap_or_else(|| "active".into());
+                let state = match (client.revoke_time, client.grace_end_time) {
+                    (Some(time), _) => format!("revoked {}", table::time(time)),
+                    (_, Some(time)) => format!("active; old token until {}", table::time(time)),
+                    _ => "active".into(),
+                };
                 [client.name, client.scopes.join(","), table::time(client.create_time), state]
             });
             Ok(table::print_rows(["NAME", "SCOPES", "CREATED", "STATE"], rows)?)
@@ -69,10 +92,40 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
+/// After a restore, gives the local database's folder a token if it lacks the right one. A backup
+/// has only hashes, and services may still hold the old token, so that keeps working too.
+pub async fn renew_local_token(
+    database: &Database,
+    connection: &mut PgConnection,
+) -> anyhow::Result<()> {
+    const INDEFINITELY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    let Some(dir) = token_dir(database) else { return Ok(()) };
+    let kept = local::token(&dir)?.map(|text| Token::new(&text));
+    let needs_token = |client: &clients::Client| {
+        client.name == local::CLIENT
+            && client.revoke_time.is_none()
+            && kept.as_ref().is_none_or(|kept| !client.has(kept))
+    };
+    if clients::list(connection).await?.iter().any(needs_token) {
+        let token = Token::generate();
+        clients::rotate(connection, local::CLIENT, &token, Some(INDEFINITELY)).await?;
+        save_if_local(database, local::CLIENT, &token)?;
+    }
+    Ok(())
+}
+
 fn hand_over(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
-    if let Some(local) = database.local.as_ref().filter(|_| name == local::CLIENT) {
-        let dir = local::site_dir(local.dir(), &database.site);
+    save_if_local(database, name, token)?;
+    Ok(table::print(token.expose())?)
+}
+
+fn save_if_local(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
+    if let Some(dir) = token_dir(database).filter(|_| name == local::CLIENT) {
         local::write_private(&dir, local::TOKEN_FILE, token.expose())?;
     }
-    Ok(table::print(token.expose())?)
+    Ok(())
+}
+
+fn token_dir(database: &Database) -> Option<PathBuf> {
+    Some(local::site_dir(database.local.as_ref()?.dir(), &database.site))
 }

@@ -8,6 +8,7 @@ pub use onceward_idempotency::{
 
 pub const UNAUTHENTICATED: Reason = Reason(Code::Unauthenticated, "UNAUTHENTICATED");
 pub const PERMISSION_DENIED: Reason = Reason(Code::PermissionDenied, "PERMISSION_DENIED");
+pub const SCOPES_CHANGED: Reason = Reason(Code::Unavailable, "SCOPES_CHANGED");
 pub const NOT_FOUND: Reason = Reason(Code::NotFound, "NOT_FOUND");
 /// The one `UNAVAILABLE` that promises that this attempt did nothing.
 pub const OVERLOADED: Reason = Reason(Code::Unavailable, "OVERLOADED");

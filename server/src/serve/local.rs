@@ -117,7 +117,7 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
         None => clients::add(&mut transaction, CLIENT, &[Scope::All], &token).await?,
         Some(client) if client.revoke_time.is_some() => return Ok(()),
         Some(client) if kept.is_some_and(|kept| client.has(&kept)) => return Ok(()),
-        Some(_) => clients::rotate(&mut transaction, CLIENT, &token).await?,
+        Some(_) => clients::rotate(&mut transaction, CLIENT, &token, None).await?,
     }
     write_private(dir, TOKEN_FILE, token.expose())?;
     Ok(transaction.commit().await?)

@@ -95,3 +95,53 @@ async fn a_replica_that_cannot_read_the_clients_stops_admitting_them() {
     deployment.execute("ALTER TABLE onceward.unreadable RENAME TO clients").await;
     assert_eq!(read(&api).await.code(), Code::Ok);
 }
+
+#[tokio::test]
+async fn an_old_token_works_until_its_grace_ends_or_a_rotation_has_none() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let works =
+        async |token: &str| read(&Api::new(&server.url, token.trim())).await.code() == Code::Ok;
+    let rotate = async |flags: &[&str]| {
+        let token =
+            deployment.run(&[&["client", "rotate", "test"], flags].concat()).await.success();
+        // An unknown token makes the server read the table again.
+        assert!(works(&token).await);
+        token
+    };
+    let first = &deployment.token;
+
+    let second = rotate(&["--grace", "1h"]).await;
+    let third = rotate(&["--grace", "1ms"]).await;
+    assert!(works(first).await && !works(&second).await);
+    assert!(deployment.run(&["client", "list"]).await.success().contains("old token until"));
+
+    let fourth = rotate(&[]).await;
+    assert!(!works(first).await && !works(&third).await);
+
+    rotate(&["--grace", "1h"]).await;
+    // This is how 0.1.0 rotates.
+    deployment.execute("UPDATE onceward.clients SET token_hash = sha256('by 0.1.0')").await;
+    assert!(works("by 0.1.0").await && !works(&fourth).await);
+    let last = rotate(&["--grace", "1h"]).await;
+    assert!(works("by 0.1.0").await && !works(&fourth).await);
+
+    deployment.run(&["client", "revoke", "test"]).await.success();
+    assert!(!works("unknown").await && !works("by 0.1.0").await && !works(&last).await);
+}
+
+#[tokio::test]
+async fn new_scopes_replace_the_old_ones_and_reach_a_running_stream() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    let stream = LongStream::open(&deployment, &api).await;
+
+    deployment.run(&["client", "scopes", "test", "--scope", "orders.read"]).await.success();
+
+    eventually("it takes effect", async || read(&api).await.code() == Code::PermissionDenied).await;
+    assert_eq!(stream.failure().await.reason(), "SCOPES_CHANGED");
+    api.shop().list_orders(ListOrdersRequest::default()).await.unwrap();
+    let mistyped = deployment.run(&["client", "scopes", "tset", "--scope", "all"]).await;
+    assert!(mistyped.failure().contains("tset"));
+}
