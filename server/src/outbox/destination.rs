@@ -16,7 +16,8 @@ pub struct Settings {
     #[arg(long, value_name = "URL", requires = "webhook_secret")]
     webhook_url: Vec<String>,
 
-    /// Signs webhooks: whsec_ and 24 to 64 bytes in base64. Give one, or one for each URL
+    /// Signs webhooks: whsec_ and 24 to 64 bytes in base64. Give one, or one for each URL. NEW,OLD
+    /// signs with both, while you change it
     #[arg(long, value_name = "SECRET", requires = "webhook_url")]
     webhook_secret: Vec<String>,
 

@@ -18,7 +18,8 @@ use crate::rpc::{methods::DESCRIPTORS, time};
 pub struct Webhook {
     client: reqwest::Client,
     url: Url,
-    signer: Hmac<Sha256>,
+    /// One for each secret. A receiver accepts a message if any of its signatures is right.
+    signers: Vec<Hmac<Sha256>>,
 }
 
 #[derive(Serialize)]
@@ -32,19 +33,18 @@ struct Body<'a> {
 }
 
 impl Webhook {
-    pub fn new(url: &str, secret: &str) -> anyhow::Result<Self> {
+    pub fn new(url: &str, secrets: &str) -> anyhow::Result<Self> {
         let url = Url::parse(url).context("--webhook-url is not a URL")?;
         ensure!(matches!(url.scheme(), "http" | "https"), "--webhook-url must be http or https");
-        let key = secret.trim().strip_prefix("whsec_").and_then(|key| BASE64.decode(key).ok());
-        let key = key.filter(|key| (24..=64).contains(&key.len())).context(
-            "--webhook-secret is whsec_ and 24 to 64 bytes in base64; make one with \
-             `echo whsec_$(openssl rand -base64 32)`",
+        let signers = secrets.split(',').map(signer).collect::<Option<_>>().context(
+            "--webhook-secret is whsec_ and 24 to 64 bytes in base64, or several with commas \
+             between; make one with `echo whsec_$(openssl rand -base64 32)`",
         )?;
         let client = reqwest::Client::builder()
             .user_agent(concat!("onceward/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .build()?;
-        Ok(Self { client, url, signer: Hmac::new_from_slice(&key)? })
+        Ok(Self { client, url, signers })
     }
 
     /// The host and port, which unlike the rest of the URL hold no secret.
@@ -55,15 +55,16 @@ impl Webhook {
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
         let body = body(message).map_err(Failure::transient)?;
         let (id, now) = (message.id.to_string(), Utc::now().timestamp());
-        let signer = self.signer.clone().chain_update(format!("{id}.{now}.")).chain_update(&body);
+        let signatures = self.signers.iter().map(|signer| {
+            let signer = signer.clone().chain_update(format!("{id}.{now}.")).chain_update(&body);
+            format!("v1,{}", BASE64.encode(signer.finalize().into_bytes()))
+        });
+        let signatures = Vec::from_iter(signatures).join(" ");
         let request = (self.client.post(self.url.clone()))
             .header(CONTENT_TYPE, "application/json")
             .header("webhook-id", id)
             .header("webhook-timestamp", now)
-            .header(
-                "webhook-signature",
-                format!("v1,{}", BASE64.encode(signer.finalize().into_bytes())),
-            )
+            .header("webhook-signature", signatures)
             .body(body);
 
         // The URL may hold a secret, so it stays out of the error.
@@ -80,6 +81,11 @@ impl Webhook {
             retry: asked.and_then(retry_after).map_or(Retry::AfterBackoff, Retry::NoSoonerThan),
         })
     }
+}
+
+fn signer(secret: &str) -> Option<Hmac<Sha256>> {
+    let key = BASE64.decode(secret.trim().strip_prefix("whsec_")?).ok()?;
+    Hmac::new_from_slice(&key).ok().filter(|_| (24..=64).contains(&key.len()))
 }
 
 fn body(message: &Message) -> anyhow::Result<Vec<u8>> {

@@ -209,3 +209,21 @@ async fn a_backlog_stays_with_its_url_when_urls_move_and_follows_one_that_is_cor
     until_drained(&deployment).await;
     assert_eq!((first.accepted().len(), second.attempts().len()), (1, 0));
 }
+
+#[tokio::test]
+async fn while_a_secret_changes_a_receiver_may_have_either_one() {
+    let (deployment, receiver) = (Deployment::new().await, Receiver::start().await);
+    let other = format!("whsec_{}", "A".repeat(32));
+    let (has_old, has_new) =
+        (format!("{other},{WEBHOOK_SECRET}"), format!("{WEBHOOK_SECRET}, {other}"));
+    let second_url = format!("{}?second", receiver.url);
+    let flags = [
+        ["--webhook-url", &receiver.url, "--webhook-secret", &has_old],
+        ["--webhook-url", &second_url, "--webhook-secret", &has_new],
+    ];
+    let server = deployment.serve_with(&flags.concat()).await;
+
+    write(&server, "a").await;
+
+    assert_eq!(receiver.until_accepted(2).await.len(), 2);
+}
