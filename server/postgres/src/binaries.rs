@@ -36,10 +36,13 @@ impl Binaries {
         };
         let fits = |found: &Self| major.is_none_or(|major| major == found.major);
 
-        let found = match env::var_os("ONCEWARD_POSTGRES_BIN").filter(|value| !value.is_empty()) {
-            Some(value) if value == "download" => Self::downloaded(account).map_err(missing)?,
-            Some(dir) => Self::inspect(dir.as_ref(), account)
-                .map_err(|reason| Error::BadBinaries { dir: dir.into(), reason })?,
+        let found = match chosen_dir() {
+            Some(dir) if dir == Path::new("download") => {
+                Self::downloaded(account).map_err(missing)?
+            }
+            Some(dir) => {
+                Self::inspect(&dir, account).map_err(|reason| Error::BadBinaries { dir, reason })?
+            }
             None => match Self::installed(account).find(fits) {
                 Some(found) => found,
                 None if major.is_none_or(|major| major == download::MAJOR) => {
@@ -54,14 +57,8 @@ impl Binaries {
         Ok(found)
     }
 
-    /// Every usable installation: those on `PATH`, then the packaged ones, newest first.
     fn installed(account: Account) -> impl Iterator<Item = Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let on_path: Vec<_> = env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
-        let packaged = SUPPORTED.rev().flat_map(|major| {
-            LAYOUTS.map(|layout| PathBuf::from(layout.replace("{}", &major.to_string())))
-        });
-        on_path.into_iter().chain(packaged).filter_map(move |dir| Self::inspect(&dir, account).ok())
+        usual_dirs().filter_map(move |dir| Self::inspect(&dir, account).ok())
     }
 
     fn downloaded(account: Account) -> Result<Self, String> {
@@ -99,8 +96,23 @@ impl Binaries {
     }
 }
 
+/// The user's choice of a folder, or the word `download`.
+pub(crate) fn chosen_dir() -> Option<PathBuf> {
+    env::var_os("ONCEWARD_POSTGRES_BIN").filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The folders on `PATH`, and then those of packages, newest first.
+pub(crate) fn usual_dirs() -> impl Iterator<Item = PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path: Vec<_> = env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
+    let packaged = SUPPORTED.rev().flat_map(|major| {
+        LAYOUTS.map(|layout| PathBuf::from(layout.replace("{}", &major.to_string())))
+    });
+    on_path.into_iter().chain(packaged)
+}
+
 /// Reads `postgres (PostgreSQL) 15.14 (Debian 15.14-0+deb12u1)`, or `postgres (PostgreSQL) 18rc1`.
-fn major_version(output: &str) -> Option<u32> {
+pub(crate) fn major_version(output: &str) -> Option<u32> {
     let (_, version) = output.split_once("(PostgreSQL) ")?;
     version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

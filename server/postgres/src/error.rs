@@ -55,6 +55,13 @@ pub enum Error {
     NotInstalled { reason: String },
 
     #[error(
+        "no pg_dump of version {major} or later was found. Install PostgreSQL's client programs \
+         (on Debian or Ubuntu, `sudo apt install postgresql-client-{major}`), or set \
+         ONCEWARD_POSTGRES_BIN to their folder"
+    )]
+    NoClientPrograms { major: u32 },
+
+    #[error(
         "`{program}` failed. Mend what it reports and try again; its log, {log}, ends:\n{tail}"
     )]
     ProgramFailed { program: &'static str, log: PathBuf, tail: String },

@@ -15,6 +15,7 @@
 
 mod account;
 mod binaries;
+mod client_programs;
 mod download;
 mod error;
 mod folder;
@@ -26,6 +27,7 @@ mod socket;
 pub mod testing;
 mod wait;
 
+pub use client_programs::client_programs;
 pub use error::Error;
 pub use folder::default_dir;
 pub use local::LocalDatabase;

@@ -1,5 +1,7 @@
 //! The command line. Results go to standard output, and everything else to standard error.
 
+mod backup;
+mod call;
 mod client;
 mod doctor;
 mod export;
@@ -21,6 +23,7 @@ use crate::{
 
 const EXAMPLES: &str = "Examples:
   onceward serve
+  onceward call ListPosts
   onceward client add storefront --scope orders.write --scope blog.read
   onceward import content/posts --dry-run
   DATABASE_URL=postgres://app@db.internal/shop onceward doctor";
@@ -31,12 +34,18 @@ const EXAMPLES: &str = "Examples:
 enum Command {
     /// Migrate the database, then serve the API
     Serve(Box<serve::Settings>),
+    /// Call the API with JSON
+    Call(call::Args),
     /// Manage the services that may call the API
     Client(client::Args),
     /// Publish a folder of Markdown posts
     Import(import::Args),
     /// Write every post to a folder as Markdown
     Export(export::Args),
+    /// Write all data to a file
+    Backup(backup::Args),
+    /// Load all data from a backup
+    Restore(backup::restore::Args),
     /// Check indexes and query plans
     Doctor(doctor::Args),
     /// Apply, show or mend the migrations
@@ -67,10 +76,13 @@ pub async fn run() -> anyhow::Result<ExitCode> {
             telemetry.flush().await;
             served?;
         }
+        Command::Call(args) => return call::run(args).await,
         Command::Import(args) => return import::run(args).await,
         Command::Export(args) => return export::run(args).await,
         Command::Doctor(args) => return doctor::run(args).await,
         Command::Migrate(args) => return migrate::run(args).await,
+        Command::Backup(args) => backup::run(args).await?,
+        Command::Restore(args) => backup::restore::run(args).await?,
         Command::Client(args) => client::run(args).await?,
         Command::Outbox(args) => outbox::run(args).await?,
         Command::Key(args) => key::run(args).await?,

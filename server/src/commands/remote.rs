@@ -14,7 +14,7 @@ pub struct Remote {
     #[arg(long, value_name = "URL")]
     server: Option<String>,
 
-    /// A token with blog.write [default: the local one, for the local server only]
+    /// A client's token [default: the local one, for the local server only]
     #[arg(long)]
     token: Option<String>,
 
@@ -66,7 +66,7 @@ impl Remote {
             local::address(&self.dir()?)?
                 .is_some_and(|local| local == server.trim_end_matches('/')),
             "--server needs --token or ONCEWARD_TOKEN, since the local token goes to the local \
-             server's own address only: `onceward client add NAME --scope blog.write` makes one"
+             server's own address only: `onceward client add NAME --scope SCOPE` makes one"
         );
         local::token(&self.dir()?)?.context("the local token is missing: give --token")
     }

@@ -1,6 +1,6 @@
 //! The server in production: telemetry, TLS, overload, restarts and failures of the database.
 
-mod certificate;
+pub mod certificate;
 mod collector;
 mod connections;
 mod database;

@@ -1,5 +1,8 @@
 //! The command line, and a server on the local database.
 
+mod backup;
+mod call;
+
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use onceward_api::v1::*;
