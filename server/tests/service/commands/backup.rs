@@ -111,30 +111,45 @@ async fn a_restore_that_is_refused_or_fails_changes_nothing_and_none_touches_oth
 }
 
 #[tokio::test]
-async fn a_dump_of_a_whole_database_restores_its_site_and_one_of_another_site_is_refused() {
+async fn one_site_is_restored_from_a_dump_of_a_whole_database_that_needs_tls_and_a_password() {
     let certificate = Certificate::new();
     let files = [("server.crt", &*certificate.chain), ("server.key", &*certificate.key)];
     let cluster = Cluster::with_files(&files, &[("ssl", "on")]).await;
     let authority = certificate.path("authority");
     let url = format!("{}?sslmode=verify-full&sslrootcert={authority}", cluster.url());
     let (deployment, folder) = (Deployment::on(&url).await, tempfile::tempdir().unwrap());
-    let dump = async |name| {
-        let mut pg_dump = tokio::process::Command::new(cluster.bin_dir().join("pg_dump"));
-        let file = path_in(&folder, name);
-        run(pg_dump.args(["--format=custom", "--file", &file, &url])).await.success();
-        file
-    };
+    let file = path_in(&folder, "whole");
     deployment.execute("CREATE TABLE public.own ()").await;
-    let whole = dump("whole").await;
-    deployment.execute("DROP TABLE public.own; ALTER SCHEMA onceward RENAME TO another").await;
-    let another = dump("another").await;
+    let mut pg_dump = tokio::process::Command::new(cluster.bin_dir().join("pg_dump"));
+    run(pg_dump.args(["--format=custom", "--file", &file, &url])).await.success();
+    deployment.execute("DROP TABLE public.own; DELETE FROM onceward.clients").await;
 
-    let said = deployment.run(&["restore", &another, "--overwrite"]).await.failure();
-    assert!(said.contains("not a backup of this site") && said.contains("\"another\""), "{said}");
-    deployment
-        .execute("ALTER SCHEMA another RENAME TO onceward; DELETE FROM onceward.clients")
-        .await;
-    deployment.run(&["restore", &whole]).await.success();
+    deployment.run(&["restore", &file]).await.success();
+
     assert_eq!(deployment.count("onceward.clients").await, 1);
     assert_eq!(deployment.count("pg_tables WHERE tablename = 'own'").await, 0);
+}
+
+#[tokio::test]
+async fn a_sites_backup_holds_and_replaces_only_that_site() {
+    let (deployment, folder) = (Deployment::new().await, tempfile::tempdir().unwrap());
+    let file = path_in(&folder, "tea.dump");
+    let on_site = async |arguments: &[&str]| {
+        deployment.run(&[arguments, &["--site", "tea-shop"]].concat()).await
+    };
+    on_site(&["client", "add", "before", "--scope", "all"]).await.success();
+    on_site(&["backup", &file]).await.success();
+    on_site(&["client", "add", "after", "--scope", "all"]).await.success();
+    deployment.add_client("elsewhere", &[onceward::auth::Scope::All]).await;
+
+    for site in [&[][..], &["--site", "tea"]] {
+        let restore = [&["restore", &file, "--overwrite"], site].concat();
+        let said = deployment.run(&restore).await.failure();
+        assert!(said.contains("not a backup of this site") && said.contains("tea-shop"), "{said}");
+    }
+    on_site(&["restore", &file, "--overwrite"]).await.success();
+
+    let clients = on_site(&["client", "list"]).await.success();
+    assert!(clients.contains("before") && !clients.contains("after"), "{clients}");
+    assert_eq!(deployment.count("onceward.clients").await, 2);
 }
