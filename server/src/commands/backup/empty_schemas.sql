@@ -10,6 +10,8 @@ SET LOCAL lock_timeout = '10s';
 DO $$
 DECLARE
     schemas name[] := current_setting('onceward.schemas');
+    -- As pg_identify_object gives them.
+    quoted text[] := ARRAY(SELECT quote_ident(unnest(schemas)));
     is_locked boolean;
     has_rows boolean;
     item record;
@@ -49,16 +51,16 @@ BEGIN
         pg_identify_object(refclassid, refobjid, 0) AS ours,
         pg_identify_object(classid, objid, objsubid) AS dependent,
         pg_identify_object_as_address(classid, objid, objsubid) AS address
-    WHERE deptype = 'n' AND ours.schema = ANY(schemas)
+    WHERE deptype = 'n' AND ours.schema = ANY(quoted)
         -- A rule, a trigger or a default has no schema, and its address starts with its table's.
-        AND coalesce(dependent.schema, address.object_names[1]) <> ALL(schemas);
+        AND coalesce(dependent.schema, quote_ident(address.object_names[1])) <> ALL(quoted);
     IF dependents IS NOT NULL THEN
         RAISE 'these depend on the tables to be replaced, so drop them first: %', dependents;
     END IF;
 
     FOR item IN
         SELECT type, identity FROM pg_depend, pg_identify_object(classid, objid, 0)
-        WHERE refclassid = 'pg_namespace'::regclass AND deptype = 'n' AND schema = ANY(schemas)
+        WHERE refclassid = 'pg_namespace'::regclass AND deptype = 'n' AND schema = ANY(quoted)
             AND type NOT IN ('statistics object', 'extension')
         ORDER BY type <> 'table'
     LOOP
