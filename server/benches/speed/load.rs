@@ -13,7 +13,7 @@ use crate::harness::Api;
 
 /// Long enough to open connections and prepare statements.
 pub const WARM_UP: Duration = Duration::from_millis(400);
-const CALLERS_PER_CONNECTION: usize = 16;
+pub const CALLERS_PER_CONNECTION: usize = 16;
 
 /// What one run measured.
 pub struct Run {

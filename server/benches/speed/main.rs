@@ -11,6 +11,7 @@ mod delivery;
 mod distance;
 mod edits;
 mod interfaces;
+mod json;
 mod keys;
 mod load;
 mod overload;
@@ -77,6 +78,7 @@ enum Section {
     Delivery,
     Overload,
     Interfaces,
+    Json,
     Stream,
     Reads,
     Sizes,
@@ -137,6 +139,7 @@ impl Section {
             Self::Delivery => delivery::table(stage).await,
             Self::Overload => overload::table(stage).await,
             Self::Interfaces => interfaces::table(stage).await,
+            Self::Json => json::table(stage).await,
             Self::Stream => stream::table(stage).await,
             Self::Reads => {
                 let rows = [(RandomPosts, 64), (FrontPage, 64), (RandomPosts, 1), (FrontPage, 1)];

@@ -56,7 +56,7 @@ impl Work {
         run
     }
 
-    async fn prepare(self, stage: &Stage, api: &Api) {
+    pub async fn prepare(self, stage: &Stage, api: &Api) {
         match self {
             Self::RandomPosts | Self::FrontPage => {
                 return stage.ensure_posts(stage.options.posts).await;

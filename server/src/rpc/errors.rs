@@ -3,7 +3,9 @@
 use onceward_idempotency::Code;
 pub use onceward_idempotency::{
     Error, Reason, database_error,
-    reasons::{DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, UNKNOWN_METHOD},
+    reasons::{
+        DATABASE_UNAVAILABLE, INTERNAL, INVALID_FIELD, MALFORMED, TOO_LARGE, UNKNOWN_METHOD,
+    },
 };
 
 pub const UNAUTHENTICATED: Reason = Reason(Code::Unauthenticated, "UNAUTHENTICATED");

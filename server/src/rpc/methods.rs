@@ -2,14 +2,11 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use prost_reflect::{DescriptorPool, MethodDescriptor};
+use prost_reflect::MethodDescriptor;
 use prost_types::method_options::IdempotencyLevel;
 
-use super::scope::Scope;
-
-pub static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
-    DescriptorPool::decode(onceward_api::FILE_DESCRIPTOR_SET).expect("the build wrote them")
-});
+pub use super::descriptors::DESCRIPTORS;
+use super::{json::Schema, scope::Scope};
 
 static METHODS: LazyLock<HashMap<String, Method>> = LazyLock::new(|| {
     let methods = DESCRIPTORS.services().flat_map(|service| service.methods().collect::<Vec<_>>());
@@ -20,6 +17,8 @@ pub struct Method {
     /// Such as `onceward.v1.BlogService/GetPost`.
     pub name: String,
     pub descriptor: MethodDescriptor,
+    pub input: Schema,
+    pub output: Schema,
     pub writes: bool,
     pub access: Access,
 }
@@ -46,6 +45,8 @@ impl Method {
         let options = descriptor.method_descriptor_proto().options.clone().unwrap_or_default();
         Self {
             name: format!("{}/{}", descriptor.parent_service().full_name(), descriptor.name()),
+            input: Schema::new(descriptor.input()),
+            output: Schema::new(descriptor.output()),
             writes: options.idempotency_level() != IdempotencyLevel::NoSideEffects,
             access,
             descriptor,

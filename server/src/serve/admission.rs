@@ -50,6 +50,8 @@ pub enum Holder {
     HealthChecks,
     /// Reflection, and watches of health.
     OpenStreams,
+    /// Requests to the routes that are no RPCs.
+    PlainRoutes,
 }
 
 #[derive(Clone)]

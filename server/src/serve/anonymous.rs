@@ -1,8 +1,8 @@
-//! Counts what is held for calls that no known client has made: health, reflection, and those whose
-//! token is being looked up.
+//! Counts what is held for calls that no known client has made: health, reflection, plain routes,
+//! and those whose token is being looked up.
 
 use futures_util::{TryStreamExt, stream};
-use http::HeaderMap;
+use http::request::Parts;
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tokio::sync::mpsc;
@@ -21,8 +21,8 @@ const FRAME_BYTES: usize = 256;
 
 /// Counts the call, and returns its request's body. That is read ahead and counted too, since
 /// HTTP/2 would otherwise buffer a megabyte of it on each connection.
-pub fn admit(ticket: &mut Ticket, headers: &HeaderMap, body: Body) -> Result<Body, Status> {
-    ticket.hold(AnonymousBytes, CALL_BYTES + request_size::of_headers(headers))?;
+pub fn admit(ticket: &mut Ticket, head: &Parts, body: Body) -> Result<Body, Status> {
+    ticket.hold(AnonymousBytes, CALL_BYTES + request_size::of_head(head))?;
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let mut body = counted(body, ticket.another());
     tokio::spawn(async move {

@@ -17,10 +17,7 @@ use super::{
 };
 use crate::{
     blog::Frames,
-    rpc::{
-        errors::{ANSWER_DROPPED, Reason},
-        paging,
-    },
+    rpc::errors::{ANSWER_DROPPED, Reason},
 };
 
 /// An answer this small is bounded well enough by the count of calls, and never waits.
@@ -45,6 +42,17 @@ impl Answer {
         let body = body.collect().await?;
         let trailers = body.trailers().cloned();
         Ok(Self { head: Response::from_parts(head, ()), frame: body.to_bytes(), trailers })
+    }
+
+    /// Replaces its message, if it has one.
+    pub fn encode(
+        mut self,
+        encode: impl Fn(Bytes) -> Result<Bytes, Status>,
+    ) -> Result<Self, Status> {
+        if self.trailers.is_some() {
+            self.frame = encode(self.frame)?;
+        }
+        Ok(self)
     }
 
     pub fn has_reason(&self, Reason(_, name): Reason) -> bool {
@@ -100,12 +108,16 @@ impl InFlight {
         Ok(self.respond(answer, room))
     }
 
-    /// Each message is made only once there is room for a full page. The first comes before the
+    /// Each message is made only once there is room for `max_bytes`. The first comes before the
     /// headers, so that an early error is sent as Trailers-Only.
-    pub async fn answer_stream(self: Arc<Self>, frames: Frames) -> Result<Response<Body>, Status> {
-        let next = async |(in_flight, mut frames): (Arc<Self>, Frames)| {
+    pub async fn answer_stream(
+        self: Arc<Self>,
+        frames: Frames,
+        max_bytes: usize,
+    ) -> Result<Response<Body>, Status> {
+        let next = move |(in_flight, mut frames): (Arc<Self>, Frames)| async move {
             let mut room = in_flight.ticket.another();
-            room.reserve_answer(paging::MAX_BYTES).await;
+            room.reserve_answer(max_bytes).await;
             let Some(frame) = frames.try_next().await? else { return Ok::<_, Status>(None) };
             room.try_set(Resource::AnswerBytes, frame.len());
             Ok(Some((in_flight.count_until_sent(frame, room), (in_flight, frames))))
@@ -135,7 +147,7 @@ impl InFlight {
     }
 }
 
-/// Keeps `guard` until the last of `bytes` is dropped, as HTTP/2 does once it has written them.
+/// Keeps `guard` until the last of `bytes` is dropped, as hyper does once it has written them.
 pub fn attach(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
     struct Guarded<G>(Bytes, G);
     impl<G> AsRef<[u8]> for Guarded<G> {

@@ -66,6 +66,7 @@ pub async fn start(
         verifier,
         admission: Admission::new(settings.max_in_flight as usize),
         services: routes::services(blog, shop, &layer, &health)?,
+        plain: routes::plain(),
     };
 
     tasks.spawn(health.follow(monitor.subscribe(), draining.clone()));

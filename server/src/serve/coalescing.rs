@@ -20,13 +20,12 @@ use super::traffic::Traffic;
 
 const MAX_UNSENT: usize = 32 * 1024;
 
-/// A socket that, in heavy traffic, puts a flush off until its task is next polled, which it asks
-/// for at once. The bytes leave at the next read, so this only suits a protocol that never waits
-/// without reading, such as HTTP/2 or the TLS handshake.
+/// A socket that gathers what is written until it is flushed.
 pub struct Coalescing {
     socket: TcpStream,
     traffic: Traffic,
     unsent: BytesMut,
+    delays_flushes: bool,
     /// Whether bytes were added since the last flush. Waking for older ones would spin while the
     /// socket is full.
     has_new_bytes: bool,
@@ -34,7 +33,20 @@ pub struct Coalescing {
 
 impl Coalescing {
     pub fn new(socket: TcpStream, traffic: Traffic) -> Self {
-        Self { socket, traffic, unsent: BytesMut::new(), has_new_bytes: false }
+        Self {
+            socket,
+            traffic,
+            unsent: BytesMut::new(),
+            delays_flushes: false,
+            has_new_bytes: false,
+        }
+    }
+
+    /// From now on, heavy traffic puts a flush off until the task is next polled, which it asks for
+    /// at once. The bytes leave at the next read, so this only suits a protocol that never waits
+    /// without reading. HTTP/2 is one, and HTTP/1.1 is not.
+    pub fn delay_flushes(&mut self) {
+        self.delays_flushes = true;
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -76,7 +88,7 @@ impl AsyncWrite for Coalescing {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.traffic.is_heavy() {
+        if !self.delays_flushes || !self.traffic.is_heavy() {
             return self.poll_send(cx);
         }
         if std::mem::take(&mut self.has_new_bytes) {
@@ -123,7 +135,9 @@ mod tests {
         let peer = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let traffic = Traffic::default();
         drop([traffic.arrive(), traffic.arrive()]);
-        (Coalescing::new(listener.accept().await.unwrap().0, traffic), peer)
+        let mut socket = Coalescing::new(listener.accept().await.unwrap().0, traffic);
+        socket.delay_flushes();
+        (socket, peer)
     }
 
     #[tokio::test]

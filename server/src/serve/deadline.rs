@@ -1,4 +1,4 @@
-//! Ends a call when its `grpc-timeout` passes.
+//! Ends a call when its deadline passes.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tonic::Status;
 
 use crate::rpc::errors::DEADLINE_EXCEEDED;
 
-/// A malformed header sets no deadline.
+/// Reads `grpc-timeout`.
 pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get("grpc-timeout")?.to_str().ok()?;
     let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;

@@ -20,7 +20,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{connections::Connections, http2::Http2, pipeline::Pipeline};
+use super::{connections::Connections, pipeline::Pipeline, transport::Transport};
 use crate::flags::duration;
 
 const BACKLOG: u32 = 1024;
@@ -31,7 +31,7 @@ const MAX_AGE: Duration = Duration::from_secs(600);
 #[group(skip)]
 #[command(next_help_heading = "Listener")]
 pub struct Settings {
-    /// The address to serve gRPC on
+    /// The address to serve gRPC and HTTP on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:50051", value_parser = address)]
     listen: SocketAddr,
 
@@ -124,7 +124,7 @@ impl Listener {
     /// Serves until `closing`, and then until the open connections have finished their calls.
     pub async fn serve(self, pipeline: Pipeline, closing: CancellationToken) {
         let Self { settings, socket, tls, max_in_flight, .. } = self;
-        let http2 = Arc::new(Http2 {
+        let transport = Arc::new(Transport {
             pipeline,
             tls,
             max_in_flight,
@@ -157,7 +157,7 @@ impl Listener {
             if let Some(connection) = connections.add() {
                 let evicted = connection.evicted.clone();
                 tasks.spawn(
-                    evicted.run_until_cancelled_owned(http2.clone().serve(socket, connection)),
+                    evicted.run_until_cancelled_owned(transport.clone().serve(socket, connection)),
                 );
             }
         }
@@ -197,7 +197,7 @@ fn acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
         anyhow::Ok(config.with_single_cert(chain, PrivateKeyDer::from_pem_slice(&key)?)?)
     };
     let mut config = configure().context("--tls-cert and --tls-key are not a usable pair")?;
-    config.alpn_protocols = vec![b"h2".into()];
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }
 

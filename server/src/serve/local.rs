@@ -26,12 +26,13 @@ pub const TOKEN_FILE: &str = "token";
 /// the server has it locked, since any program may take the port of one that was killed.
 const ADDRESS_FILE: &str = "address";
 
-/// Displays as a call to try. Dropping it withdraws the address.
+/// Displays as calls to try. Dropping it withdraws the address.
 pub struct Welcome {
     dir: PathBuf,
     _address_lock: File,
-    target: String,
-    transport: String,
+    url: String,
+    /// Quoted for a shell.
+    certificate: Option<String>,
 }
 
 impl Welcome {
@@ -49,31 +50,43 @@ impl Welcome {
         Ok(Some(Self {
             dir: dir.to_owned(),
             _address_lock: address,
-            target: listener.address.to_string(),
-            transport: match &listener.certificate {
-                Some(certificate) => format!("-cacert {}", quoted(certificate)),
-                None => "-plaintext".to_owned(),
-            },
+            url: listener.url(),
+            certificate: listener.certificate.as_deref().map(quoted),
         }))
     }
 }
 
 impl fmt::Display for Welcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { target, transport, .. } = self;
+        let Self { url, certificate, .. } = self;
+        let (_, target) = url.split_once("://").ok_or(fmt::Error)?;
+        let (curl, grpcurl) = match certificate {
+            Some(file) => {
+                (format!("curl -i --cacert {file}"), format!("grpcurl -v -cacert {file}"))
+            }
+            None => ("curl -i".into(), "grpcurl -v -plaintext".into()),
+        };
         let token = quoted(&self.dir.join(TOKEN_FILE));
         let name = format!("hello-{:08x}", fastrand::u32(..));
+        let request = format!(
+            r#"-H "authorization: Bearer $(cat {token})" \
+  -H 'idempotency-key: {name}' \
+  -d '{{"post": {{"slug": "{name}", "title": "Hello, once", "published": true}}}}'"#
+        );
         write!(
             f,
-            r#"
-Publish a post. Paste it again to get the same post, with `idempotent-replayed: true`:
+            r"
+Publish a post over HTTP or gRPC. Paste either again to get the same post, with
+`idempotent-replayed: true`:
 
-grpcurl -v {transport} \
-  -H "authorization: Bearer $(cat {token})" \
-  -H 'idempotency-key: {name}' \
-  -d '{{"post": {{"slug": "{name}", "title": "Hello, once", "published": true}}}}' \
+{curl} -H 'content-type: application/json' \
+  {request} \
+  '{url}/onceward.v1.BlogService/CreatePost'
+
+{grpcurl} \
+  {request} \
   '{target}' onceward.v1.BlogService/CreatePost
-"#
+"
         )
     }
 }

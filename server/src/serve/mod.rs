@@ -8,15 +8,17 @@ mod coalescing;
 mod connections;
 mod deadline;
 mod health;
-mod http2;
 mod lifecycle;
 mod listener;
 pub mod local;
 mod pipeline;
+mod protocol;
 mod request_size;
 mod routes;
 mod settings;
 mod traffic;
+mod transport;
+mod unread;
 
 pub use self::settings::Settings;
 use self::{

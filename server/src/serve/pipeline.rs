@@ -1,12 +1,14 @@
 //! What every call goes through before it reaches its service.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use http::{Request, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
+use http::{Request, Response, header::CONTENT_TYPE, request::Parts};
 use onceward_idempotency::{Idempotency, grpc::Frame};
 use tokio::time::timeout;
-use tonic::{Code, Status, body::Body};
-use tower::ServiceExt;
+use tonic::{Code, Status, body::Body, metadata::GRPC_CONTENT_TYPE};
+use tower::{BoxError, Service, ServiceExt};
 use tracing::Instrument;
 
 use super::{
@@ -14,7 +16,9 @@ use super::{
     anonymous,
     answers::{Answer, InFlight},
     connections::Connection,
-    deadline, request_size,
+    deadline,
+    protocol::{Protocol, error_response},
+    request_size,
 };
 use crate::{
     auth::{Caller, Verifier},
@@ -27,7 +31,6 @@ use crate::{
     telemetry::Calls,
 };
 
-const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// After a longer upload, the token is checked again.
 const PROMPT_UPLOAD: Duration = Duration::from_millis(500);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -39,6 +42,7 @@ pub struct Pipeline {
     pub admission: Admission,
     pub blog: blog::Reads,
     pub services: Idempotency,
+    pub plain: axum::Router,
 }
 
 impl Pipeline {
@@ -47,40 +51,63 @@ impl Pipeline {
         request: Request<Body>,
         connection: &Arc<Connection>,
     ) -> Response<Body> {
-        let content_type = request.headers().get(CONTENT_TYPE);
-        if !content_type.is_some_and(|name| name.as_bytes().starts_with(b"application/grpc")) {
-            let mut response = Response::new(Body::empty());
-            *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
-            return response;
-        }
-        let path = request.uri().path();
-        if path.starts_with("/grpc.health.") || path.starts_with("/grpc.reflection.") {
-            return Box::pin(self.serve_open(request)).await.unwrap_or_else(Status::into_http);
-        }
+        let (path, is_grpc) = (request.uri().path(), Protocol::is_grpc(&request));
         let method = Method::at(path);
+        let protocol = match method {
+            None if is_grpc && is_open(path) => {
+                return Box::pin(self.serve_open(request)).await.unwrap_or_else(Status::into_http);
+            }
+            _ if is_grpc => Protocol::Grpc,
+            None => return Box::pin(self.serve_plain(request)).await,
+            Some(method) => match Protocol::connect(&request, method) {
+                Ok(protocol) => protocol,
+                Err(unsupported) => return unsupported.into_response(),
+            },
+        };
         let call = self.calls.start(method, request.headers());
-        let timeout = deadline::timeout(request.headers());
-        let serving = pin!(self.serve(method, request, connection).instrument(call.span().clone()));
-        call.finish(deadline::enforce(timeout, serving).await.unwrap_or_else(Status::into_http))
+        let timeout = protocol.timeout(request.headers());
+        let serving = self.serve(protocol, method, request, connection);
+        let serving = pin!(serving.instrument(call.span().clone()));
+        let response = deadline::enforce(timeout, serving).await.unwrap_or_else(Status::into_http);
+        let response = call.finish(response);
+        if is_grpc { response } else { protocol.respond(response).await }
     }
 
     /// Health and reflection need no token.
     async fn serve_open(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
-        let (head, body) = request.into_parts();
-        let is_check = head.uri.path() == "/grpc.health.v1.Health/Check";
+        let is_check = request.uri().path() == "/grpc.health.v1.Health/Check";
         let holder = if is_check { Holder::HealthChecks } else { Holder::OpenStreams };
+        self.serve_anonymous(holder, request, self.services.clone()).await
+    }
+
+    /// What is no RPC needs no token either.
+    async fn serve_plain(&self, request: Request<Body>) -> Response<Body> {
+        let served = self.serve_anonymous(Holder::PlainRoutes, request, self.plain.clone()).await;
+        served.unwrap_or_else(error_response)
+    }
+
+    async fn serve_anonymous<
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    >(
+        &self,
+        holder: Holder,
+        request: Request<Body>,
+        service: impl Service<Request<Body>, Response = Response<B>, Error = Infallible>,
+    ) -> Result<Response<Body>, Status> {
+        let (head, body) = request.into_parts();
         let mut ticket = self.admission.ticket(holder);
-        let body = anonymous::admit(&mut ticket, &head.headers, body)?;
-        let routing = self.services.clone().oneshot(Request::from_parts(head, body));
+        let body = anonymous::admit(&mut ticket, &head, body)?;
+        let routing = service.oneshot(Request::from_parts(head, body));
         let Ok(response) = timeout(UPLOAD_TIMEOUT, routing).await.map_err(|_| late_request())?;
-        Ok(response.map(|body| anonymous::counted(body, ticket)))
+        Ok(response.map(|body| anonymous::counted(Body::new(body), ticket)))
     }
 
     /// The order matters. The cheapest refusals come first. No message is decoded for a caller
     /// without a token and the scope, and so no replay reaches one either.
     async fn serve(
         &self,
-        method: Option<&Method>,
+        protocol: Protocol,
+        method: Option<&'static Method>,
         request: Request<Body>,
         connection: &Arc<Connection>,
     ) -> Result<Response<Body>, Status> {
@@ -97,15 +124,18 @@ impl Pipeline {
         let streams = method.descriptor.is_server_streaming();
         let mut ticket = self.admission.ticket(Holder::Client(caller.id));
         ticket.hold(if streams { Resource::Streams } else { Resource::Calls }, 1)?;
-        let frame = self.receive(method, &caller, &head, body, &mut ticket).await?;
+        let frame = self.receive(protocol, method, &caller, &head, body, &mut ticket).await?;
         let in_flight = Arc::new(InFlight { ticket, call });
+        let encode = move |frame| protocol.encode(method, frame);
 
         if streams {
             let frames = self.blog.stream_posts(caller, &frame.message())?;
-            return Box::pin(in_flight.answer_stream(frames)).await;
+            let frames = frames.map(move |frame| frame.and_then(encode)).boxed();
+            return Box::pin(in_flight.answer_stream(frames, protocol.max_stream_message())).await;
         }
         if !method.writes {
-            return in_flight.answer_read(|| self.read(method, &caller, &head, &frame)).await;
+            let read = || self.read(method, &caller, &head, &frame).map(|it| it?.encode(encode));
+            return in_flight.answer_read(read).await;
         }
         // This goes with the request, so work that outlives its caller still counts.
         head.extensions.insert(in_flight.clone());
@@ -113,28 +143,29 @@ impl Pipeline {
         if answer.has_reason(DATABASE_UNAVAILABLE) {
             self.database.note_failed_write();
         }
-        in_flight.answer_write(answer)
+        in_flight.answer_write(answer.encode(encode)?)
     }
 
     async fn authenticate(&self, head: &Parts, body: Body) -> Result<(Arc<Caller>, Body), Status> {
         let mut ticket = self.admission.ticket(Holder::Unverified);
-        let body = anonymous::admit(&mut ticket, &head.headers, body)?;
+        let body = anonymous::admit(&mut ticket, head, body)?;
         Ok((self.verifier.authenticate(&head.headers).await?, body))
     }
 
     /// Reads the request's message, and counts its memory on `ticket`.
     async fn receive(
         &self,
+        protocol: Protocol,
         method: &Method,
         caller: &Caller,
         head: &Parts,
         body: Body,
         ticket: &mut Ticket,
     ) -> Result<Frame, Status> {
-        let header_bytes = request_size::of_headers(&head.headers);
+        let header_bytes = request_size::of_head(head);
         let mut hold = |bytes| ticket.hold(Resource::RequestBytes, header_bytes + bytes);
         let frame = {
-            let mut upload = pin!(Frame::read(&head.headers, body, MAX_REQUEST_BYTES, &mut hold));
+            let mut upload = pin!(protocol.read(method, head, body, &mut hold));
             match timeout(PROMPT_UPLOAD, &mut upload).await {
                 Ok(frame) => frame?,
                 Err(_) => {
@@ -190,11 +221,16 @@ impl Pipeline {
     ) -> Result<Answer, Status> {
         head.extensions.insert(caller);
         head.headers.remove("grpc-encoding");
+        head.headers.insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
         let body = frame.into_body();
         let Ok(response) = self.services.clone().oneshot(Request::from_parts(head, body)).await;
         explain_decoding_errors(&response)?;
         Answer::collect(response).await
     }
+}
+
+fn is_open(path: &str) -> bool {
+    path.starts_with("/grpc.health.") || path.starts_with("/grpc.reflection.")
 }
 
 fn late_request() -> Status {

@@ -1,8 +1,9 @@
 //! Estimates the memory that a request takes, which can be a hundred times its size on the wire.
 
-use http::HeaderMap;
-use prost::encoding::{WireType, decode_key, decode_varint};
+use http::request::Parts;
 use prost_reflect::{Kind, MessageDescriptor};
+
+use crate::rpc::wire::{Value, take_field};
 
 /// About what a header or a decoded field takes besides its bytes.
 const ENTRY_BYTES: usize = 128;
@@ -12,8 +13,10 @@ const MAX_DEPTH: usize = 100;
 /// A shorter message is not worth examining.
 const SHORT_MESSAGE: usize = 256;
 
-pub fn of_headers(headers: &HeaderMap) -> usize {
-    headers.iter().map(|(name, value)| ENTRY_BYTES + name.as_str().len() + value.len()).sum()
+pub fn of_head(head: &Parts) -> usize {
+    let headers =
+        head.headers.iter().map(|(name, value)| ENTRY_BYTES + name.as_str().len() + value.len());
+    headers.sum::<usize>() + head.uri.query().map_or(0, str::len)
 }
 
 pub fn of_message(message: &[u8], schema: impl FnOnce() -> MessageDescriptor) -> usize {
@@ -33,15 +36,7 @@ fn count_fields(
 ) -> Option<()> {
     while !message.is_empty() && *fields < MAX_FIELDS {
         *fields += 1;
-        let (number, wire_type) = decode_key(&mut message).ok()?;
-        let length = match wire_type {
-            WireType::Varint => decode_varint(&mut message).ok().map(|_| 0)?,
-            WireType::LengthDelimited => decode_varint(&mut message).ok()?.try_into().ok()?,
-            WireType::SixtyFourBit => 8,
-            WireType::ThirtyTwoBit => 4,
-            WireType::StartGroup | WireType::EndGroup => 0,
-        };
-        let value = message.split_off(..length)?;
+        let (number, Value::Bytes(value)) = take_field(&mut message)? else { continue };
         if let Some(Kind::Message(schema)) = schema.get_field(number).map(|field| field.kind()) {
             count_fields(value, &schema, depth.checked_sub(1)?, fields);
         }

@@ -1,4 +1,4 @@
-//! The gRPC services, and the idempotency layer around them.
+//! The gRPC services with the idempotency layer around them, and the plain HTTP routes.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use sqlx::PgPool;
 use tonic::service::Routes;
 use tower::Layer;
 
-use super::health::Health;
+use super::{health::Health, protocol::not_found};
 use crate::{
     auth::Caller,
     blog::{Blog, CreatePost, RecordView, UpsertPost},
@@ -72,4 +72,9 @@ pub fn services(
             reflection().build_v1alpha()?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES),
         );
     Ok(layer.layer(routes.prepare()))
+}
+
+/// The routes that are no RPCs. They are reached without a token, so each checks its own callers.
+pub fn plain() -> axum::Router {
+    axum::Router::new().fallback(async || not_found())
 }

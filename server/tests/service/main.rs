@@ -7,6 +7,7 @@ mod blog;
 mod client;
 mod clocks;
 mod commands;
+mod connect;
 mod doctor;
 mod faults;
 mod groups;

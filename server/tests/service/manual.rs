@@ -1,4 +1,4 @@
-//! The manual against the product. Tests that need grpcurl and jq are run by `.ci/run`, or with
+//! The manual against the product. Tests that need curl, grpcurl and jq are run by `.ci/run`, or with
 //! `cargo test --test service manual:: -- --ignored`.
 
 mod page;
@@ -34,7 +34,7 @@ async fn every_call_in_the_manual_gets_the_answer_that_is_shown() {
     let mut wrong = Vec::new();
     for name in PAGES {
         let examples = page::examples(&read(name));
-        assert!(!examples.is_empty(), "{name} has no grpcurl call");
+        assert!(!examples.is_empty(), "{name} has no call");
         let pasted = page::paste(&examples, server.address, token.trim()).await;
         for (example, pasted) in examples.iter().zip(pasted) {
             if !example.accepts(&pasted) {
@@ -50,19 +50,20 @@ async fn every_call_in_the_manual_gets_the_answer_that_is_shown() {
 
 #[tokio::test]
 #[ignore = "needs grpcurl"]
-async fn the_call_that_a_local_server_prints_is_replayed_when_pasted_again() {
+async fn the_calls_that_a_local_server_prints_replay_each_other() {
     let (mut server, _folder) = serve_locally().await;
-    eventually("the call is printed", async || server.stdout().contains("/CreatePost")).await;
-    let call = page::grpcurl_commands(&server.stdout()).pop().unwrap();
+    let is_printed = async || server.stdout().matches("/CreatePost").count() == 2;
+    eventually("both calls are printed", is_printed).await;
+    let [curl, grpcurl] = page::calls(&server.stdout()).try_into().unwrap();
 
-    let first = run(page::shell().arg(&call)).await.success();
-    let again = run(page::shell().arg(&call)).await.success();
-
+    let first = run(page::shell().arg(&curl)).await.success();
     let replayed = "idempotent-replayed: true";
-    assert!(!first.contains(replayed) && again.contains(replayed), "{first}\n{again}");
-    let post = |output: &str| output.split_once("Response contents:").unwrap().1.to_owned();
-    assert!(post(&first).contains("Hello, once"));
-    assert_eq!(post(&first), post(&again));
+    assert!(!first.contains(replayed) && first.contains("Hello, once"), "{first}");
+    let post: serde_json::Value = serde_json::from_str(first.lines().last().unwrap()).unwrap();
+    for call in [grpcurl, curl] {
+        let again = run(page::shell().arg(call)).await.success();
+        assert!(again.contains(replayed) && again.contains(&post["id"].to_string()), "{again}");
+    }
     server.stop().await;
 }
 

@@ -1,4 +1,4 @@
-//! Finds the grpcurl calls on a page of Markdown, and pastes them into a shell.
+//! Finds the curl and grpcurl calls on a page of Markdown, and pastes them into a shell.
 
 use std::{fmt::Write, net::SocketAddr, process::Stdio};
 
@@ -8,7 +8,7 @@ use crate::harness::{PATIENCE, run};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
 
-/// The grpcurl commands of one `sh` block.
+/// The calls in one `sh` block.
 pub struct Example {
     pub commands: Vec<String>,
     /// The `json` or `text` block that directly follows, if there is one.
@@ -40,7 +40,7 @@ pub fn examples(page: &str) -> Vec<Example> {
         block.strip_prefix("json\n").or(block.strip_prefix("text\n"))
     };
     let example = |index: usize| {
-        let commands = grpcurl_commands(parts[index].strip_prefix("sh\n")?);
+        let commands = calls(parts[index].strip_prefix("sh\n")?);
         let answer = answer_after(index).unwrap_or_default().to_owned();
         (!commands.is_empty()).then_some(Example { commands, answer })
     };
@@ -48,12 +48,15 @@ pub fn examples(page: &str) -> Vec<Example> {
 }
 
 /// A command goes on after a backslash, and while a single quote is open.
-pub fn grpcurl_commands(script: &str) -> Vec<String> {
+pub fn calls(script: &str) -> Vec<String> {
     let mut commands = Vec::new();
     let mut lines = script.lines();
-    while let Some(line) =
-        lines.find(|line| line.starts_with("grpcurl ") || line.contains("$(grpcurl "))
-    {
+    let is_call = |line: &&str| {
+        let starts =
+            |program: &str| line.starts_with(program) || line.contains(&format!("$({program}"));
+        starts("curl ") || starts("grpcurl ")
+    };
+    while let Some(line) = lines.find(is_call) {
         let mut command = line.to_owned();
         while command.ends_with('\\') || command.matches('\'').count() % 2 == 1 {
             command.extend(["\n", lines.next().expect("the command ends")]);

@@ -39,7 +39,7 @@ pub struct LongStream(Streaming<StreamPostsResponse>);
 impl LongStream {
     const POSTS: usize = 24;
 
-    async fn insert_posts(deployment: &Deployment) {
+    pub async fn insert_posts(deployment: &Deployment) {
         let posts = "INSERT INTO onceward.posts (id, slug, title, content, is_published, publish_time)
                      SELECT gen_random_uuid(), 'long-' || n, 'Long', repeat('x', 1000000), true, now()
                      FROM generate_series(1, 24) AS n";
