@@ -19,8 +19,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
         price: Some(Money { currency_code: "USD".into(), minor_units: 400 }),
         ..Default::default()
     };
-    client.upsert_product(UpsertProductRequest { product: Some(product), update_mask: None }).await?;
-    let delivery = AdjustStockRequest { sku: "saucer".into(), delta: 10, expected_available: None };
+    let upsert = UpsertProductRequest { product: Some(product), ..Default::default() };
+    client.upsert_product(upsert).await?;
+    let delivery = AdjustStockRequest { sku: "saucer".into(), delta: 10, ..Default::default() };
     client.adjust_stock(delivery).key("saucer-delivery-1").await?;
 
     let request = CreateOrderRequest {

@@ -12,8 +12,14 @@ use walkdir::WalkDir;
 use crate::harness::*;
 
 /// In the order in which a reader would paste them, into one server.
-const PAGES: [&str; 5] =
-    ["README.md", "docs/api.md", "docs/blog.md", "docs/orders.md", "docs/errors.md"];
+const PAGES: [&str; 6] = [
+    "README.md",
+    "docs/api.md",
+    "docs/http.md",
+    "docs/blog.md",
+    "docs/orders.md",
+    "docs/errors.md",
+];
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 fn read(path: impl AsRef<Path>) -> String {
