@@ -53,7 +53,8 @@ impl Blog {
                 .await?;
             blog.definitions.insert(name, definition.replacen("INDEX", "INDEX IF NOT EXISTS", 1));
         }
-        blog.run("ALTER TABLE onceward.posts DISABLE TRIGGER USER").await?;
+        blog.run("SET search_path = onceward; ALTER TABLE onceward.posts DISABLE TRIGGER USER")
+            .await?;
         Ok(blog)
     }
 

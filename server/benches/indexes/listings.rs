@@ -44,7 +44,7 @@ impl Listing {
         let Self { index, argument, condition } = self;
         let query = queries::all().into_iter().find(|query| query.index == *index);
         let sql = query.with_context(|| format!("no query names {index}"))?.sql;
-        let rest = format!("21, false, 2097152{argument}");
+        let rest = format!("21, false, 2097152, NULL{argument}");
         let sample = match page {
             Page::First => format!("SELECT 'visible', NULL, '{}', {rest}", uuid::Uuid::max()),
             Page::Last => format!(
@@ -59,7 +59,6 @@ impl Listing {
 pub async fn measure(blog: &mut Blog, table: &mut Table<4>) -> anyhow::Result<()> {
     blog.index_all().await?;
     blog.run(SESSION).await?;
-    blog.run("SET search_path = onceward").await?;
     for (page, name) in [(Page::First, "first"), (Page::Last, "last")] {
         let mut costs = Vec::new();
         for listing in &LISTINGS {
@@ -68,5 +67,5 @@ pub async fn measure(blog: &mut Blog, table: &mut Table<4>) -> anyhow::Result<()
         let label = format!("{} posts, {}, {name} page", thousands(blog.posts), blog.drafts);
         table.rows.push((label, std::array::from_fn(|column| costs[column])));
     }
-    Ok(blog.run("RESET ALL").await?)
+    Ok(blog.run("RESET ALL; SET search_path = onceward").await?)
 }

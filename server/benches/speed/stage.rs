@@ -84,7 +84,10 @@ impl Stage {
     }
 
     pub async fn clear_posts(&self) {
-        self.deployment.execute("TRUNCATE onceward.posts, onceward.post_tags").await;
+        let sql = "LOCK onceward.post_indexer;
+            TRUNCATE onceward.post_index_queue, onceward.posts, onceward.post_tags,
+                onceward.post_revisions, onceward.post_search, onceward.post_counts";
+        self.deployment.execute(sql).await;
         self.posts.set(0);
     }
 
@@ -110,6 +113,10 @@ impl Stage {
              FROM generate_series({first}, {count} - 1) AS n"
         );
         self.deployment.execute(&sql).await;
+        // Servers would otherwise index them all while something else is measured.
+        let sql = "TRUNCATE onceward.post_index_queue;
+            UPDATE onceward.post_indexer SET backfill_after = NULL";
+        self.deployment.execute(sql).await;
         self.deployment.execute("VACUUM ANALYZE onceward.posts, onceward.post_tags").await;
         self.deployment.execute("CHECKPOINT").await;
         self.posts.set(count);

@@ -7,20 +7,17 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use onceward_api::v1::Post;
 use onceward_idempotency::{Clock, Error, Writes};
-use onceward_support::IndexedQuery;
-use sqlx::{Row, postgres::PgRow, types::Json};
 use tonic::Status;
-use uuid::Uuid;
 
 use super::{
     fields::{self, Mask},
-    row,
+    row::{self, Stored},
+    writes::{INSERT, INSERT_REVISIONS, UPDATE, require_unchanged, write},
 };
 use crate::{
-    database::column,
     outbox::{Events, PostEvent},
     rpc::{
-        errors::{ETAG_MISMATCH, SLUG_TAKEN},
+        errors::SLUG_TAKEN,
         time::{self, Time},
     },
 };
@@ -28,101 +25,6 @@ use crate::{
 /// A new post with an older date is being moved in, not published, and announces nothing. One with
 /// a later date has its caller's "now", after whatever retries it took.
 const RECENT: TimeDelta = TimeDelta::minutes(15);
-
-/// The posts of `input`, one to a row.
-macro_rules! input_posts {
-    () => {
-        "(SELECT id, slug, title, summary, content, author_id, byline, source, extra, published,
-              featured, ARRAY(SELECT jsonb_array_elements_text(tags)) AS tags, publish_time,
-              unannounced, version, now
-          FROM (
-              SELECT unnest(id), unnest(slug), unnest(title), unnest(summary), unnest(content),
-                  unnest(author_id), unnest(byline), unnest(source), unnest(extra),
-                  unnest(published), unnest(featured), unnest(tags), unnest(publish_time),
-                  unnest(unannounced), unnest(version), now
-              FROM input
-          ) AS post (id, slug, title, summary, content, author_id, byline, source, extra, published,
-              featured, tags, publish_time, unannounced, version, now)
-         ) AS new"
-    };
-}
-
-const INSERT: &str = concat!(
-    "INSERT INTO posts (id, slug, title, summary, content, author_id, byline, source, extra,
-         is_published, is_featured, tags, publish_time, is_unannounced, version, create_time,
-         update_time)
-     SELECT *, now FROM ",
-    input_posts!(),
-    " ON CONFLICT (slug) DO NOTHING"
-);
-
-const UPDATE: &str = concat!(
-    "UPDATE posts AS old
-     SET slug = new.slug, title = new.title, summary = new.summary,
-         content = coalesce(new.content, old.content), author_id = new.author_id,
-         byline = new.byline, source = new.source, extra = new.extra, is_published = new.published,
-         is_featured = new.featured, tags = new.tags, publish_time = new.publish_time,
-         is_unannounced = new.unannounced, version = new.version, update_time = new.now
-     FROM ",
-    input_posts!(),
-    " WHERE old.ctid = (SELECT ctid FROM posts WHERE id = new.id)"
-);
-
-/// Locks the posts that are still as they were read, in the order in which views lock them too.
-macro_rules! lock_unchanged {
-    () => {
-        "SELECT FROM posts, input
-         WHERE id = ANY(ids) AND (
-             SELECT (version, view_count, is_unannounced)
-                 = (versions[place], view_counts[place], unannounced[place])
-             FROM (SELECT array_position(ids, id) OFFSET 0) AS found (place)
-         )
-         ORDER BY id FOR UPDATE OF posts"
-    };
-}
-
-pub const LOCK_UNCHANGED: IndexedQuery = IndexedQuery {
-    name: "lock the posts that are as they were read",
-    sql: concat!(
-        "WITH input (ids, versions, view_counts, unannounced) AS (
-             SELECT $1::uuid[], $2::bigint[], $3::bigint[], $4::boolean[]
-         ) ",
-        lock_unchanged!()
-    ),
-    index: "posts_pkey",
-    samples: &["SELECT ARRAY[gen_random_uuid()], ARRAY[1], ARRAY[0], ARRAY[false]"],
-};
-
-/// A post and the columns that are not part of it.
-#[derive(Clone)]
-pub struct Stored {
-    pub id: Uuid,
-    pub post: Post,
-    pub version: i64,
-    /// Scheduled, with its `post.published` event still to be sent.
-    is_unannounced: bool,
-}
-
-impl Stored {
-    /// From the columns of a post, and `is_unannounced`.
-    pub fn from_row(row: PgRow) -> sqlx::Result<Self> {
-        let (id, version) = (row.try_get("id")?, row.try_get("version")?);
-        Ok(Self {
-            id,
-            version,
-            is_unannounced: row.try_get("is_unannounced")?,
-            post: row::post(&row)?,
-        })
-    }
-
-    pub fn check_etag(&self, etag: &str) -> Result<(), Status> {
-        if etag.is_empty() || etag == self.post.etag {
-            return Ok(());
-        }
-        let problem = ETAG_MISMATCH.because("the post has changed since this etag; read it again");
-        Err(problem.with("etag", &self.post.etag).into())
-    }
-}
 
 /// What a write did to its post.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +38,8 @@ pub struct Changes {
     now: Time,
     /// By the slug that each had when it was read or created.
     posts: HashMap<String, Entry>,
+    /// Versions that were made and replaced here, which the table and its triggers never see.
+    superseded: Vec<Stored>,
     events: Events,
 }
 
@@ -153,7 +57,8 @@ impl Changes {
             (stored.post.slug.clone(), Entry { read: Some(stored), changed: None })
         };
         let now = time::from_system(clock.database_time());
-        Self { now, posts: read.into_iter().map(entry).collect(), events: Events::default() }
+        let posts = read.into_iter().map(entry).collect();
+        Self { now, posts, superseded: Vec::new(), events: Events::default() }
     }
 
     pub fn get(&self, slug: &str) -> Option<&Stored> {
@@ -174,6 +79,8 @@ impl Changes {
             create_time: now,
             update_time: now,
             view_count: 0,
+            delete_time: None,
+            former_slug: String::new(),
             ..post.clone()
         };
         let is_unannounced = self.is_scheduled(&post);
@@ -195,10 +102,36 @@ impl Changes {
         mask: &Mask,
         traceparent: &Option<String>,
     ) -> Result<(Post, Change), Status> {
+        self.get(slug).expect("the post was read or created").check_etag(&wanted.etag)?;
+        self.revise(slug, wanted, mask, false, traceparent)
+    }
+
+    /// Makes `revision` the next version of a post that is live or deleted.
+    pub fn restoring(
+        clock: &Clock,
+        latest: Stored,
+        revision: &Post,
+        traceparent: &Option<String>,
+    ) -> Result<(Self, Post), Status> {
+        let (slug, is_deleted) = (latest.post.slug.clone(), latest.is_deleted());
+        let mut changes = Self::new(clock, vec![latest]);
+        let (post, _) = changes.revise(&slug, revision, &Mask::all(), true, traceparent)?;
+        // A deleted post has no row to update.
+        changes.posts.values_mut().filter(|_| is_deleted).for_each(|entry| entry.read = None);
+        Ok((changes, post))
+    }
+
+    fn revise(
+        &mut self,
+        slug: &str,
+        wanted: &Post,
+        mask: &Mask,
+        is_restoration: bool,
+        traceparent: &Option<String>,
+    ) -> Result<(Post, Change), Status> {
         let stored = self.get(slug).expect("the post was read or created");
-        stored.check_etag(&wanted.etag)?;
         let now = Some(time::encode(self.now));
-        let mut post = stored.post.clone();
+        let mut post = Post { delete_time: None, ..stored.post.clone() };
         mask.copy(wanted, &mut post);
         fields::complete(&mut post)?;
         if post.published {
@@ -207,17 +140,26 @@ impl Changes {
         if post == stored.post {
             return Ok((post, Change::Unchanged));
         }
-        let (id, version) = (stored.id, stored.version + 1);
+        // A deletion has taken a version for its event.
+        let (id, version) = (stored.id, stored.version + 1 + i64::from(stored.is_deleted()));
         let was_announced = stored.post.published && !stored.is_unannounced;
         (post.etag, post.update_time) = (version.to_string(), now);
+        if post.slug != stored.post.slug {
+            post.former_slug = stored.post.slug.clone();
+        }
 
         let is_unannounced = self.is_scheduled(&post);
         self.events.post(PostEvent::Updated, &mut post, traceparent.clone());
+        if is_restoration {
+            self.events.post(PostEvent::Restored, &mut post, traceparent.clone());
+        }
         if post.published && !is_unannounced && !was_announced {
             self.events.post(PostEvent::Published, &mut post, traceparent.clone());
         }
-        let changed = Some(Stored { id, post: post.clone(), version, is_unannounced });
-        self.posts.entry(slug.to_owned()).and_modify(|entry| entry.changed = changed);
+        post.former_slug.clear();
+        let entry = self.posts.get_mut(slug).expect("the post was read or created");
+        let changed = Stored { id, post: post.clone(), version, is_unannounced };
+        self.superseded.extend(entry.changed.replace(changed));
         Ok((post, Change::Updated))
     }
 
@@ -229,15 +171,7 @@ impl Changes {
     pub fn into_writes(self) -> Writes {
         let mut writes = Writes::default();
         let read = Vec::from_iter(self.posts.values().filter_map(|entry| entry.read.as_ref()));
-        if !read.is_empty() {
-            writes
-                .lock(lock_unchanged!())
-                .bind("ids", column(&read, |stored| stored.id))
-                .bind("versions", column(&read, |stored| stored.version))
-                .bind("view_counts", column(&read, |stored| stored.post.view_count))
-                .bind("unannounced", column(&read, |stored| stored.is_unannounced))
-                .expect_rows(read.len());
-        }
+        require_unchanged(&mut writes, &read);
         let changed = self
             .posts
             .values()
@@ -247,40 +181,11 @@ impl Changes {
         created.sort_unstable_by_key(|(new, _)| &new.post.slug);
         write(&mut writes, UPDATE, &edited, self.now);
         write(&mut writes, INSERT, &created, self.now);
+        let superseded = Vec::from_iter(self.superseded.iter().map(|version| (version, None)));
+        write(&mut writes, INSERT_REVISIONS, &superseded, self.now);
         self.events.save(&mut writes);
         writes
     }
-}
-
-/// `posts` has each post as it is to be, and as it was read.
-fn write(writes: &mut Writes, sql: &'static str, posts: &[(&Stored, Option<&Stored>)], now: Time) {
-    if posts.is_empty() {
-        return;
-    }
-    // Content that has not changed is not sent, compressed and logged again.
-    let content = column(posts, |(new, old)| {
-        Some(&new.post.content)
-            .filter(|&content| old.is_none_or(|old| old.post.content != *content))
-    });
-    writes
-        .add(sql)
-        .bind("id", column(posts, |(new, _)| new.id))
-        .bind("slug", column(posts, |(new, _)| &new.post.slug))
-        .bind("title", column(posts, |(new, _)| &new.post.title))
-        .bind("summary", column(posts, |(new, _)| &new.post.summary))
-        .bind("content", content)
-        .bind("author_id", column(posts, |(new, _)| &new.post.author_id))
-        .bind("byline", column(posts, |(new, _)| &new.post.byline))
-        .bind("source", column(posts, |(new, _)| &new.post.source))
-        .bind("extra", column(posts, |(new, _)| row::extra(&new.post)))
-        .bind("published", column(posts, |(new, _)| new.post.published))
-        .bind("featured", column(posts, |(new, _)| new.post.featured))
-        .bind("tags", column(posts, |(new, _)| Json(&new.post.tags)))
-        .bind("publish_time", column(posts, |(new, _)| row::publish_time(&new.post)))
-        .bind("unannounced", column(posts, |(new, _)| new.is_unannounced))
-        .bind("version", column(posts, |(new, _)| new.version))
-        .bind("now", now)
-        .expect_rows(posts.len());
 }
 
 pub fn slug_taken(slug: &str) -> Error {

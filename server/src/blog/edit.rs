@@ -9,10 +9,10 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use super::{
-    changes::{Changes, Stored, slug_taken},
+    changes::{Changes, slug_taken},
     fields::{self, Mask},
     lookup::unknown,
-    row::post_columns,
+    row::{Stored, post_columns},
 };
 use crate::{
     outbox::{Events, PostEvent},
@@ -39,11 +39,20 @@ pub async fn update(
     let id = field::id("post.id", &wanted.id)?;
     fields::check(&mut wanted)?;
     let mask = Mask::parse(request.update_mask)?.unwrap_or_else(|| Mask::set_in(&wanted));
-    let stored = lock(connection, id).await?;
+    let stored = lock(connection, id).await?.ok_or_else(unknown)?;
 
     let slug = stored.post.slug.clone();
     let mut changes = Changes::new(clock, vec![stored]);
     let (post, _) = changes.edit(&slug, &wanted, &mask, &trace::current())?;
+    save(connection, changes, post).await
+}
+
+/// Writes the changes to one post, which may have given it a slug that is taken.
+pub async fn save(
+    connection: &mut PgConnection,
+    changes: Changes,
+    post: Post,
+) -> Result<Post, Status> {
     match changes.into_writes().run(connection, "update a post").await {
         Ok(()) => Ok(post),
         Err(error) => Err(match error.as_database_error().and_then(|error| error.constraint()) {
@@ -57,19 +66,23 @@ pub async fn delete(
     connection: &mut PgConnection,
     request: DeletePostRequest,
 ) -> Result<(), Status> {
-    let mut stored = lock(connection, field::id("id", &request.id)?).await?;
+    let stored = lock(connection, field::id("id", &request.id)?).await?.ok_or_else(unknown)?;
     stored.check_etag(&request.etag)?;
+    remove(connection, stored).await
+}
 
+/// Deletes a post that is locked. A trigger keeps it as a revision.
+pub async fn remove(connection: &mut PgConnection, mut stored: Stored) -> Result<(), Status> {
     let (mut events, mut writes) = (Events::default(), Writes::default());
-    stored.post.etag = (stored.version + 1).to_string();
+    stored.post.etag = stored.deletion_etag();
     events.post(PostEvent::Deleted, &mut stored.post, trace::current());
     writes.add("DELETE FROM posts USING input WHERE id = post").bind("post", stored.id);
     events.save(&mut writes);
     writes.run(connection, "delete a post").await.map_err(database_error)
 }
 
-async fn lock(connection: &mut PgConnection, id: Uuid) -> Result<Stored, Status> {
+pub async fn lock(connection: &mut PgConnection, id: Uuid) -> Result<Option<Stored>, Status> {
     let query = sqlx::query(LOCK.sql).bind(id).try_map(Stored::from_row);
     let found = query.fetch_optional(connection).instrument(trace::database(LOCK.name)).await;
-    found.map_err(database_error)?.ok_or_else(unknown)
+    found.map_err(database_error)
 }

@@ -1,40 +1,72 @@
-//! BlogService: posts, their listings and their views.
+//! BlogService: posts, their listings, search, revisions and views.
 
 pub mod announce;
 mod changes;
+mod counts;
 mod create;
 mod edit;
 pub(crate) mod fields;
+mod filter;
 mod listing;
 mod lookup;
 mod pages;
+mod purge;
+mod ranges;
 mod reads;
+mod revisions;
 pub mod row;
+mod search;
 mod service;
 pub mod slug;
 mod stream;
 mod upsert;
 mod views;
+mod writes;
 
 use onceward_support::IndexedQuery;
 
 pub use self::{
-    create::CreatePost, reads::Reads, service::Blog, stream::Frames, upsert::UpsertPost,
+    create::CreatePost, reads::Reads, revisions::expire as expire_deleted,
+    search::indexer::pass as index, service::Blog, stream::Frames, upsert::UpsertPost,
     views::RecordView,
 };
 
 pub const QUERIES: &[IndexedQuery] = &[
     lookup::BY_ID,
     lookup::BY_SLUG,
-    listing::ALL,
-    listing::BY_FEATURED,
-    listing::BY_AUTHOR,
-    listing::BY_TAG,
+    lookup::BY_FORMER_SLUG,
+    ranges::ALL.newest,
+    ranges::ALL.oldest,
+    ranges::BY_FEATURED.newest,
+    ranges::BY_FEATURED.oldest,
+    ranges::BY_AUTHOR.newest,
+    ranges::BY_AUTHOR.oldest,
+    ranges::BY_TAG.newest,
+    ranges::BY_TAG.oldest,
+    ranges::DELETED.newest,
+    ranges::DELETED.oldest,
+    ranges::BY_COAUTHOR,
+    ranges::POSITION,
     create::TAKEN_SLUGS,
     upsert::READ,
     upsert::LOCK,
     edit::LOCK,
-    changes::LOCK_UNCHANGED,
+    writes::LOCK_UNCHANGED,
     views::COUNT,
     announce::TAKE_DUE,
+    revisions::LIST,
+    revisions::LOCK,
+    revisions::LOCK_EXPIRED,
+    revisions::REMOVE,
+    counts::BY_TAG,
+    counts::BY_AUTHOR,
+    counts::BY_MONTH,
+    search::NEWEST,
+    search::MATCHING,
+    search::RANK,
+    search::FETCH,
+    search::indexer::DUE,
+    search::indexer::BACKFILL,
+    search::indexer::READ,
+    search::indexer::REMOVE,
 ];

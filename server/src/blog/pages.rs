@@ -8,8 +8,8 @@ use prost::Message;
 use tokio::sync::Semaphore;
 
 use super::{
-    listing::{self, Listing, Position},
-    row,
+    listing::{Listing, Position},
+    ranges,
 };
 use crate::{
     database::{Reader, Readers},
@@ -59,8 +59,9 @@ impl Pages {
 
 async fn encode(listing: &Listing, reader: &Reader) -> sqlx::Result<Encoder> {
     let mut encoder = Encoder::default();
-    let push = |row| row::post(&row).map(|post| encoder.push(post, listing));
-    reader.for_each(listing::ALL.name, listing.query(), push).await?;
+    let push =
+        |row| listing.post(&row).map(|(post, position)| encoder.push(post, position, listing));
+    reader.for_each(ranges::ALL.newest.name, listing.query(), push).await?;
     Ok(encoder)
 }
 
@@ -76,8 +77,7 @@ struct Encoder {
 
 impl Encoder {
     /// Returns how many bytes it added.
-    fn push(&mut self, post: Post, listing: &Listing) -> usize {
-        let position = Position::of(&post);
+    fn push(&mut self, post: Post, position: Position, listing: &Listing) -> usize {
         let one = ListPostsResponse { posts: vec![post], next_page_token: String::new() };
         let bytes = one.encoded_len();
         let is_too_long = self.message.len() + bytes + paging::TOKEN_BYTES > listing.max_bytes;
@@ -87,7 +87,7 @@ impl Encoder {
         }
         self.message.reserve(bytes);
         one.encode_raw(&mut self.message);
-        (self.count, self.last) = (self.count + 1, position);
+        (self.count, self.last) = (self.count + 1, Some(position));
         // The query stops after a post that is longer than a page, whether or not more follow.
         self.more = is_too_long;
         bytes

@@ -12,19 +12,20 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::{
-    listing::Listing,
+    listing::{Listing, Position},
     lookup::Finder,
     pages::{Pages, TokenUse},
     stream::{Frames, Streamer},
 };
 use crate::{
     auth::{Caller, Verifier},
-    database::Readers,
+    database::{Reader, Readers},
     rpc::{errors::MALFORMED, paging, sharing::Listings},
 };
 
 pub struct Reads {
     finder: Finder,
+    primary: Reader,
     listings: Arc<Listings<Listing, Bytes>>,
     streamer: Arc<Streamer>,
 }
@@ -32,14 +33,14 @@ pub struct Reads {
 impl Reads {
     /// Streams end with a retryable error once `draining` is cancelled.
     pub fn new(readers: Readers, verifier: Arc<Verifier>, draining: CancellationToken) -> Self {
-        let finder = Finder::new(&readers.primary);
+        let (finder, primary) = (Finder::new(&readers.primary), readers.primary.clone());
         let pages = Arc::new(Pages::new(readers));
         let streamer = Arc::new(Streamer { pages: pages.clone(), verifier, draining });
         let listings = Listings::new(move |listing| {
             let pages = pages.clone();
             async move { Ok(pages.fetch(listing, TokenUse::NextPage).await?.frame) }
         });
-        Self { finder, listings, streamer }
+        Self { finder, primary, listings, streamer }
     }
 
     pub async fn get_post(&self, caller: &Caller, request: &[u8]) -> Result<Bytes, Status> {
@@ -47,15 +48,20 @@ impl Reads {
     }
 
     pub async fn list_posts(&self, caller: &Caller, request: &[u8]) -> Result<Bytes, Status> {
-        let ListPostsRequest { filter, view, page_size, page_token, .. } = decode(request)?;
+        let ListPostsRequest { filter, view, page_size, page_token, order, after_post_id } =
+            decode(request)?;
         let (size, token) = (paging::size(page_size)?, ("page_token", &*page_token));
-        self.listings.get(Listing::parse(caller, filter, view, size, token)?).await
+        let mut listing = Listing::parse(caller, filter, order, view, size, token)?;
+        if page_token.is_empty() && !after_post_id.is_empty() {
+            listing = listing.after(Position::of(&self.primary, caller, &after_post_id).await?);
+        }
+        self.listings.get(listing).await
     }
 
     pub fn stream_posts(&self, caller: Arc<Caller>, request: &[u8]) -> Result<Frames, Status> {
-        let StreamPostsRequest { filter, view, resume_token, .. } = decode(request)?;
+        let StreamPostsRequest { filter, view, resume_token, order } = decode(request)?;
         let token = ("resume_token", &*resume_token);
-        let listing = Listing::parse(&caller, filter, view, paging::MAX_SIZE, token)?;
+        let listing = Listing::parse(&caller, filter, order, view, paging::MAX_SIZE, token)?;
         Ok(self.streamer.clone().start(caller, listing))
     }
 }

@@ -4,9 +4,13 @@ use onceward_api::v1::Post;
 use prost::Message;
 use prost_types::Struct;
 use sqlx::{Row, postgres::PgRow};
+use tonic::Status;
 use uuid::Uuid;
 
-use crate::rpc::time::{self, Time};
+use crate::rpc::{
+    errors::ETAG_MISMATCH,
+    time::{self, Time},
+};
 
 /// The columns that [`post`] reads, given an expression for the content.
 #[macro_export]
@@ -14,13 +18,16 @@ macro_rules! post_columns {
     ($content:literal) => {
         concat!(
             "id, slug, title, summary, author_id, byline, tags, is_published, is_featured, source,
-             extra, publish_time, create_time, update_time, view_count, version, ",
+             extra, publish_time, create_time, update_time, view_count, version, coauthor_ids, ",
             $content
         )
     };
 }
 
 pub(super) use crate::post_columns;
+
+/// How many they are.
+pub(super) const COLUMNS: usize = 18;
 
 pub fn post(row: &PgRow) -> sqlx::Result<Post> {
     let extra = row.try_get::<Option<&[u8]>, _>(10)?.map(Struct::decode).transpose();
@@ -41,9 +48,16 @@ pub fn post(row: &PgRow) -> sqlx::Result<Post> {
         update_time: Some(time::encode(row.try_get(13)?)),
         view_count: row.try_get(14)?,
         etag: row.try_get::<i64, _>(15)?.to_string(),
-        content: row.try_get(16)?,
+        coauthor_ids: row.try_get(16)?,
+        content: row.try_get(17)?,
         ..Post::default()
     })
+}
+
+/// From the columns of a post, and `delete_time`.
+pub(super) fn revision(row: &PgRow) -> sqlx::Result<Post> {
+    let delete_time = row.try_get::<Option<Time>, _>("delete_time")?.map(time::encode);
+    Ok(Post { delete_time, ..post(row)? })
 }
 
 pub fn extra(post: &Post) -> Option<Vec<u8>> {
@@ -52,4 +66,50 @@ pub fn extra(post: &Post) -> Option<Vec<u8>> {
 
 pub fn publish_time(post: &Post) -> Option<Time> {
     post.publish_time.and_then(time::decode)
+}
+
+/// A post and the columns that are not part of it.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub id: Uuid,
+    pub post: Post,
+    pub version: i64,
+    /// Scheduled, with its `post.published` event still to be sent.
+    pub is_unannounced: bool,
+}
+
+impl Stored {
+    /// From the columns of a post, and `is_unannounced`.
+    pub fn from_row(row: PgRow) -> sqlx::Result<Self> {
+        Self::with(post(&row)?, &row)
+    }
+
+    /// From those and `delete_time`.
+    pub fn from_revision(row: PgRow) -> sqlx::Result<Self> {
+        Self::with(revision(&row)?, &row)
+    }
+
+    fn with(post: Post, row: &PgRow) -> sqlx::Result<Self> {
+        let (id, version) = (row.try_get("id")?, row.try_get("version")?);
+        Ok(Self { id, post, version, is_unannounced: row.try_get("is_unannounced")? })
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.post.delete_time.is_some()
+    }
+
+    /// The etag in the event of this version's deletion.
+    pub fn deletion_etag(&self) -> String {
+        (self.version + 1).to_string()
+    }
+
+    pub fn check_etag(&self, etag: &str) -> Result<(), Status> {
+        let is_current =
+            etag == self.post.etag || self.is_deleted() && etag == self.deletion_etag();
+        if etag.is_empty() || is_current {
+            return Ok(());
+        }
+        let problem = ETAG_MISMATCH.because("the post has changed since this etag; read it again");
+        Err(problem.with("etag", &self.post.etag).into())
+    }
 }

@@ -1,16 +1,26 @@
-//! Routes each write of BlogService to its logic. The pipeline sends reads straight to `Reads`.
+//! Routes the calls of BlogService to their logic. The pipeline sends the busiest reads straight to `Reads`.
 
 use futures_util::stream::Empty;
 use onceward_api::v1::{blog_service_server::BlogService, *};
-use onceward_idempotency::{BatchHandler, Claim, Clock};
+use onceward_idempotency::{BatchHandler, Claim, Clock, Engine};
+use sqlx::PgPool;
 use tonic::{Request, Response, Result};
 
-use super::{CreatePost, RecordView, UpsertPost, edit};
-use crate::{database::Reader, rpc::errors::UNKNOWN_METHOD};
+use super::{CreatePost, RecordView, UpsertPost, counts, edit, purge, revisions, search::Searcher};
+use crate::{auth::Caller, database::Reader, rpc::errors::UNKNOWN_METHOD};
 
 pub struct Blog {
-    pub clock: Clock,
-    pub reader: Reader,
+    engine: Engine,
+    clock: Clock,
+    pool: PgPool,
+    reader: Reader,
+    searcher: Searcher,
+}
+
+impl Blog {
+    pub fn new(engine: Engine, pool: PgPool, reader: Reader) -> Self {
+        Self { clock: engine.clock(), searcher: Searcher::new(pool.clone()), engine, pool, reader }
+    }
 }
 
 #[tonic::async_trait]
@@ -34,7 +44,22 @@ impl BlogService for Blog {
 
     async fn delete_post(&self, mut request: Request<DeletePostRequest>) -> Result<Response<()>> {
         let mut claim = Claim::take(&mut request)?;
-        edit::delete(claim.transaction().await?, request.into_inner()).await.map(Response::new)
+        let request = request.into_inner();
+        match request.purge {
+            true => purge::run(&self.engine, &self.pool, &mut claim, request).await?,
+            false => edit::delete(claim.transaction().await?, request).await?,
+        }
+        Ok(Response::new(()))
+    }
+
+    async fn restore_post(
+        &self,
+        mut request: Request<RestorePostRequest>,
+    ) -> Result<Response<Post>> {
+        let mut claim = Claim::take(&mut request)?;
+        revisions::restore(claim.transaction().await?, &self.clock, request.into_inner())
+            .await
+            .map(Response::new)
     }
 
     async fn record_view(
@@ -42,6 +67,28 @@ impl BlogService for Blog {
         request: Request<RecordViewRequest>,
     ) -> Result<Response<RecordViewResponse>> {
         RecordView.run_alone(request).await
+    }
+
+    async fn search_posts(
+        &self,
+        request: Request<SearchPostsRequest>,
+    ) -> Result<Response<SearchPostsResponse>> {
+        let (_, extensions, request) = request.into_parts();
+        self.searcher.search(Caller::of(&extensions)?, request).await.map(Response::new)
+    }
+
+    async fn count_posts(
+        &self,
+        request: Request<CountPostsRequest>,
+    ) -> Result<Response<CountPostsResponse>> {
+        counts::list(&self.reader, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list_post_revisions(
+        &self,
+        request: Request<ListPostRevisionsRequest>,
+    ) -> Result<Response<ListPostRevisionsResponse>> {
+        revisions::list(&self.reader, request.into_inner()).await.map(Response::new)
     }
 
     async fn get_post(&self, _: Request<GetPostRequest>) -> Result<Response<Post>> {
@@ -52,31 +99,6 @@ impl BlogService for Blog {
         &self,
         _: Request<ListPostsRequest>,
     ) -> Result<Response<ListPostsResponse>> {
-        not_routed_here()
-    }
-
-    async fn restore_post(&self, _: Request<RestorePostRequest>) -> Result<Response<Post>> {
-        not_routed_here()
-    }
-
-    async fn search_posts(
-        &self,
-        _: Request<SearchPostsRequest>,
-    ) -> Result<Response<SearchPostsResponse>> {
-        not_routed_here()
-    }
-
-    async fn count_posts(
-        &self,
-        _: Request<CountPostsRequest>,
-    ) -> Result<Response<CountPostsResponse>> {
-        not_routed_here()
-    }
-
-    async fn list_post_revisions(
-        &self,
-        _: Request<ListPostRevisionsRequest>,
-    ) -> Result<Response<ListPostRevisionsResponse>> {
         not_routed_here()
     }
 
@@ -92,5 +114,5 @@ impl BlogService for Blog {
 
 /// The generated trait needs every method.
 fn not_routed_here<T>() -> Result<T> {
-    Err(UNKNOWN_METHOD.because("this service has only the blog's writes").into())
+    Err(UNKNOWN_METHOD.because("this read is not routed through this service").into())
 }

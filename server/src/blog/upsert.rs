@@ -14,9 +14,9 @@ use tonic::{
 use tracing::Instrument;
 
 use super::{
-    changes::{Change, Changes, Stored},
+    changes::{Change, Changes},
     fields::{self, Mask},
-    row::post_columns,
+    row::{Stored, post_columns},
 };
 use crate::{
     database::{Reader, column},
@@ -140,7 +140,10 @@ impl Upsert {
                 Ok((changes.create(post, traceparent)?, Change::Created))
             }
             Some(stored) if stored.post.source != post.source && !overwrite => {
-                let message = "a post from another source has this slug; `overwrite` replaces it";
+                let message = format!(
+                    "a post from another source has the slug {:?}; `overwrite` replaces it",
+                    post.slug
+                );
                 let problem = SLUG_TAKEN.because(message).with("slug", &post.slug);
                 Err(problem.with("source", &stored.post.source).into())
             }

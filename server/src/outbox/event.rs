@@ -33,6 +33,7 @@ pub enum PostEvent {
     Updated,
     Deleted,
     Published,
+    Restored,
 }
 
 #[derive(Clone, Copy)]
@@ -97,13 +98,14 @@ impl Events {
             PostEvent::Updated => "post.updated",
             PostEvent::Deleted => "post.deleted",
             PostEvent::Published => "post.published",
+            PostEvent::Restored => "post.restored",
         };
         let content = std::mem::take(&mut post.content);
         self.0.push(Event {
             kind,
             resource: post.encode_to_vec(),
             is_mailed: false,
-            has_new_fields: false,
+            has_new_fields: !post.coauthor_ids.is_empty() || !post.former_slug.is_empty(),
             traceparent,
         });
         post.content = content;

@@ -56,7 +56,7 @@ pub async fn start(
     dispatcher.start(&pool, tasks, stop).await?;
 
     let health = Health::serving().await;
-    let blog = Blog { clock: layer.engine().clock(), reader: readers.primary.clone() };
+    let blog = Blog::new(layer.engine().clone(), pool.clone(), readers.primary.clone());
     let engine = layer.engine().clone();
     let shop = Shop { engine, reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
@@ -94,9 +94,12 @@ async fn scheduled_jobs(
     let (expiry, window) =
         (Expiry::new(pool.clone(), clock.clone(), notifier.clone()), PollWindow::default());
     let announce = || blog::announce::pass(&pool, &clock, &window, &notifier);
+    let index_window = PollWindow::default();
     tokio::join!(
         repeat("order expiry", stop.clone(), || expiry.pass()),
         repeat("refreshing statistics", stop.clone(), || statistics::pass(&pool, &site)),
         repeat("announcing posts", stop.clone(), announce),
+        repeat("indexing posts", stop.clone(), || blog::index(&pool, &index_window)),
+        repeat("removing deleted posts", stop.clone(), || blog::expire_deleted(&pool, &clock)),
     );
 }

@@ -1,8 +1,13 @@
 //! BlogService.
 
+mod counts;
 mod editing;
 mod hidden;
 mod listing;
+mod purge;
+mod ranges;
+mod revisions;
+mod search;
 mod streaming;
 mod tags;
 mod writing;
@@ -38,7 +43,10 @@ async fn list(
     filter: Option<PostFilter>,
     page_size: i32,
 ) -> Result<Vec<String>, Status> {
-    let mut request = ListPostsRequest { filter, page_size, ..Default::default() };
+    pages(api, ListPostsRequest { filter, page_size, ..Default::default() }).await
+}
+
+async fn pages(api: &Api, mut request: ListPostsRequest) -> Result<Vec<String>, Status> {
     let mut slugs = Vec::new();
     loop {
         let page = api.blog().list_posts(request.clone()).await?.into_inner();
@@ -67,6 +75,33 @@ fn slugs(batches: &[StreamPostsResponse]) -> Vec<String> {
     batches.iter().flat_map(|batch| &batch.posts).map(|post| post.slug.clone()).collect()
 }
 
+/// Writes every field of a post, whatever has happened to it since it was read.
+async fn replace(api: &Api, post: Post) -> Post {
+    let post = Some(Post { etag: String::new(), ..post });
+    let update_mask = Some(prost_types::FieldMask { paths: vec!["*".into()] });
+    api.blog().update_post(UpdatePostRequest { post, update_mask }).await.unwrap().into_inner()
+}
+
+async fn remove(api: &Api, post: &Post) {
+    let request = DeletePostRequest { id: post.id.clone(), ..Default::default() };
+    api.blog().delete_post(request).await.unwrap();
+}
+
+fn strings(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|&text| text.into()).collect()
+}
+
+async fn until_indexed(deployment: &Deployment) {
+    let waiting = "onceward.post_indexer WHERE backfill_after IS NOT NULL
+        OR EXISTS (SELECT FROM onceward.post_index_queue WHERE due_time <= now())";
+    eventually("the posts are indexed", async || deployment.count(waiting).await == 0).await;
+}
+
+/// No post is indexed until this is dropped.
+async fn pause_indexing(deployment: &Deployment) -> sqlx::PgTransaction<'static> {
+    deployment.hold("SELECT FROM onceward.post_indexer FOR UPDATE").await
+}
+
 /// Inserts visible posts that were all published in the same instant.
 async fn insert_tied(deployment: &Deployment, count: usize, content_bytes: usize) {
     let sql = format!(
@@ -75,4 +110,13 @@ async fn insert_tied(deployment: &Deployment, count: usize, content_bytes: usize
          FROM generate_series(1, {count}) AS n"
     );
     deployment.execute(&sql).await;
+}
+
+/// The type of each waiting event, with what `describe` says of its post.
+async fn waiting_events(deployment: &Deployment, describe: fn(Post) -> String) -> Vec<String> {
+    let sql = "SELECT ltrim(type, '+'), resource FROM onceward.outbox ORDER BY id";
+    let events: Vec<(String, Vec<u8>)> =
+        sqlx::query_as(sql).fetch_all(&deployment.pool).await.unwrap();
+    let post = |resource: &[u8]| prost::Message::decode(resource).unwrap();
+    events.iter().map(|(kind, resource)| format!("{kind} {}", describe(post(resource)))).collect()
 }

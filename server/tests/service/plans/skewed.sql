@@ -25,3 +25,18 @@ FROM generate_series(1, 2000) AS n;
 
 INSERT INTO onceward_sandbox.answers (key, request_hash, status, body, create_time)
 SELECT n, '', 200, '{}', now() - n * interval '1 minute' FROM generate_series(1, 1500) AS n;
+
+-- Edits fill the tables of revisions, former slugs and co-authors.
+UPDATE onceward.posts SET version = 2, slug = slug || '-2',
+    coauthor_ids = ARRAY[CASE WHEN slug < '8' THEN 'a-team' ELSE 'guest-' || left(slug, 3) END];
+INSERT INTO onceward.post_revisions
+SELECT gen_random_uuid(), 1, 0, now(), now(), NULL, now() - n * interval '1 minute', true, false,
+    false, n, '', '{}', 'Deleted', '', '', '', '{}', NULL, ''
+FROM generate_series(1, 1500) AS n;
+
+INSERT INTO onceward.post_search
+SELECT id, published_at, 0, is_published, false, '{}', to_tsvector('simple', title), NULL
+FROM onceward.posts;
+INSERT INTO onceward.post_counts (label, count)
+SELECT 'author:' || author_id, count(*) FROM onceward.posts GROUP BY author_id
+UNION ALL SELECT 'tag:' || tag, count(*) FROM onceward.post_tags GROUP BY tag;

@@ -1,0 +1,64 @@
+//! The passage of a post that shows best why it was found.
+
+use std::collections::BTreeSet;
+
+use onceward_api::v1::Post;
+
+use super::{
+    plain_text,
+    query::Query,
+    terms::{Terms, Word},
+};
+
+/// A snippet has this many bytes before its first match, and this many from there on.
+const BEFORE: usize = 60;
+const AFTER: usize = 180;
+/// How far a cut moves to fall between two words.
+const LONGEST_WORD: usize = 30;
+
+/// From the summary or the content. If neither has a match, the beginning of the first.
+pub fn of(post: &Post, query: &Query, terms: &mut Terms) -> String {
+    let passages = [&post.content, &post.summary].into_iter().filter_map(|markdown| {
+        let text = Vec::from_iter(plain_text::of(markdown).split_whitespace()).join(" ");
+        let (score, start) = best_match(&text, query, terms);
+        (!text.is_empty()).then(|| (score, around(&text, start)))
+    });
+    passages.max_by_key(|(score, _)| *score).map(|(_, passage)| passage).unwrap_or_default()
+}
+
+/// Where the most terms stand as they were typed, or else close together, and how many they are.
+fn best_match(text: &str, query: &Query, terms: &mut Terms) -> (usize, usize) {
+    let wanted = BTreeSet::from_iter(query.terms().into_iter().map(String::as_str));
+    let is_wanted = |word: &Word| wanted.contains(&*word.term);
+    let words = Vec::from_iter(terms.words(text));
+    let mut best = (0, 0);
+    for (index, first) in words.iter().enumerate().filter(|(_, word)| is_wanted(word)) {
+        let near =
+            words[index..].iter().take_while(|it| it.range.start < first.range.start + AFTER);
+        let typed = query.typed().iter().skip_while(|term| **term != *first.term);
+        let in_order = near.clone().zip(typed).take_while(|(word, term)| *word.term == ***term);
+        let distinct = BTreeSet::from_iter(near.filter(|it| is_wanted(it)).map(|it| &it.term));
+        let score = in_order.count() + distinct.len();
+        if score > best.0 {
+            best = (score, first.range.start);
+        }
+        if score == query.typed().len() + wanted.len() {
+            break;
+        }
+    }
+    best
+}
+
+fn around(text: &str, at: usize) -> String {
+    let mut start = text.floor_char_boundary(at.saturating_sub(BEFORE));
+    let mut end = text.floor_char_boundary(start + BEFORE + AFTER);
+    if start > 0 {
+        start += text[start..at].find(' ').filter(|&cut| cut < LONGEST_WORD).map_or(0, |it| it + 1);
+    }
+    if end < text.len() {
+        let space = text[at..end].rfind(' ').map(|offset| at + offset);
+        end = space.filter(|space| end - space < LONGEST_WORD).unwrap_or(end);
+    }
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    [ellipsis(start > 0), &text[start..end], ellipsis(end < text.len())].concat()
+}
