@@ -1,9 +1,14 @@
-//! A post's authors, and their byline.
+//! A post's authors: their byline and their ids.
+
+use std::collections::HashSet;
 
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::markdown::front_matter::{FrontMatter, items, text};
+use crate::{
+    blog::slug,
+    markdown::front_matter::{FrontMatter, items, text},
+};
 
 /// Where authors are looked for, in order. The tables are Zola's and Hugo's.
 const PLACES: [&str; 7] = [
@@ -16,11 +21,49 @@ const PLACES: [&str; 7] = [
     "params.author",
 ];
 
-/// The authors' names as written. One string is one name, since commas occur inside names.
-pub fn take(front: &mut FrontMatter) -> Result<Vec<String>> {
+/// What stands between two names in one string, besides a comma.
+const CONJUNCTIONS: [&str; 3] = [" and ", " & ", " on behalf of "];
+
+#[derive(Default)]
+pub struct Authors {
+    /// As written. A string is one entry, however many names it has.
+    pub entries: Vec<String>,
+    is_string: bool,
+}
+
+impl Authors {
+    pub fn byline(&self) -> String {
+        let has_comma = self.entries.iter().any(|entry| entry.contains(','));
+        self.entries.join(if has_comma { "; " } else { ", " })
+    }
+
+    /// The first author's id, and those of the others.
+    pub fn ids(&self) -> (String, Vec<String>) {
+        let names = match &self.entries[..] {
+            [string] if self.is_string => split(string),
+            entries => entries.iter().map(String::as_str).collect(),
+        };
+        let mut seen = HashSet::new();
+        let ids = names.into_iter().map(slug::from_title);
+        let mut ids = ids.filter(|id| !id.is_empty() && seen.insert(id.clone()));
+        (ids.next().unwrap_or_default(), ids.collect())
+    }
+}
+
+/// A comma may be part of a name, as in `Tea, Inc.`, so it only separates names of several words.
+fn split(string: &str) -> Vec<&str> {
+    let mut names = Vec::from_iter(string.split(','));
+    for conjunction in CONJUNCTIONS {
+        names = names.into_iter().flat_map(|part| part.split(conjunction)).collect();
+    }
+    let is_one_word = |name: &&str| name.split_whitespace().count() == 1;
+    if string.contains(',') && names.iter().any(is_one_word) { vec![string] } else { names }
+}
+
+pub fn take(front: &mut FrontMatter) -> Result<Authors> {
     for place in PLACES {
         let Some(value) = front.get(place)? else { continue };
-        let entries = items(value);
+        let (entries, is_string) = (items(value), value.is_string());
         let mut names =
             entries.iter().map(|entry| name(place, entry)).collect::<Result<Vec<_>>>()?;
         names.retain(|name| !name.is_empty());
@@ -29,18 +72,14 @@ pub fn take(front: &mut FrontMatter) -> Result<Vec<String>> {
             front.remove(place);
         }
         if !names.is_empty() {
-            return Ok(names);
+            return Ok(Authors { entries: names, is_string });
         }
     }
-    Ok(Vec::new())
+    Ok(Authors::default())
 }
 
 fn name(place: &str, entry: &Value) -> Result<String> {
     let Value::Object(table) = entry else { return text(place, entry) };
     let name = ["name", "display_name"].iter().find_map(|name| table.get(*name));
     name.map_or(Ok(String::new()), |name| text(place, name))
-}
-
-pub fn byline(names: &[String]) -> String {
-    names.join(if names.iter().any(|name| name.contains(',')) { "; " } else { ", " })
 }

@@ -29,12 +29,13 @@ use crate::blog::slug;
 pub const RESERVED: &str = "onceward";
 
 /// The fields that every file decides, also by leaving them out.
-const ALWAYS_WRITTEN: [&str; 10] = [
+const ALWAYS_WRITTEN: [&str; 11] = [
     "slug",
     "title",
     "summary",
     "content",
     "author_id",
+    "coauthor_ids",
     "byline",
     "tags",
     "published",
@@ -55,6 +56,8 @@ pub struct Exported {
     /// If it is not the one that the byline gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub author_id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub coauthor_ids: Vec<String>,
     /// If it has names, such as `title`, that would mean something else in the front matter.
     #[serde(skip_serializing_if = "Fields::is_empty")]
     pub extra: Fields,
@@ -148,20 +151,27 @@ impl Document {
         let slug = take(&["slug"])?.filter(|slug| !slug.is_empty());
         let title = take(&["title"])?.filter(|title| !title.is_empty());
         let summary = take(&["description", "summary", "excerpt"])?;
-        let authors: Vec<_> = authors::take(&mut front)?.into_iter().map(tidy).collect();
+        let mut authors = authors::take(&mut front)?;
+        authors.entries = authors.entries.into_iter().map(tidy).collect();
         inherited.iter().for_each(|name| front.remove(name));
         let exported = exported.unwrap_or(Exported { source: place.source, ..Exported::default() });
         front.0.extend(exported.extra);
 
-        let first_author = authors.first().map_or("", String::as_str);
+        let of_first_entry =
+            || slug::from_title(authors.entries.first().map_or("", String::as_str));
+        let (author_id, coauthor_ids) = match is_export {
+            true => (exported.author_id.unwrap_or_else(of_first_entry), exported.coauthor_ids),
+            false => authors.ids(),
+        };
         let post = Post {
             id: exported.id.unwrap_or_default(),
             slug: slug.unwrap_or_else(|| place.name.slug()),
             title: title.unwrap_or_else(|| place.name.title()),
             summary: summary.unwrap_or_default(),
             content: body.content(text),
-            author_id: exported.author_id.unwrap_or_else(|| slug::from_title(first_author)),
-            byline: authors::byline(&authors),
+            author_id,
+            coauthor_ids,
+            byline: authors.byline(),
             tags,
             published: draft_reason.is_none(),
             featured: featured.unwrap_or_default(),

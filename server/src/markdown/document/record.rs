@@ -66,6 +66,7 @@ pub fn digest(post: &Post, owned: Owned) -> String {
         title: post.title.clone(),
         summary: post.summary.clone(),
         author_id: post.author_id.clone(),
+        coauthor_ids: post.coauthor_ids.clone(),
         byline: post.byline.clone(),
         tags: post.tags.clone(),
         published: post.published,

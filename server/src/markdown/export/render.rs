@@ -75,6 +75,7 @@ fn write(post: &Post, beside: &Map<String, Value>, apart: &Map<String, Value>) -
             version: record::version(&record::digest(post, owned), &post.slug),
             author_id: Some(post.author_id.clone())
                 .filter(|id| *id != slug::from_title(&post.byline)),
+            coauthor_ids: post.coauthor_ids.clone(),
             extra: apart.clone(),
         },
     };

@@ -66,9 +66,10 @@ pub async fn run(client: Client, given: &Path, options: Options) -> Result<Repor
         if skipped.is_empty() { "" } else { ": if they are in a skipped folder, import that one" }
     );
     let stored = stored::list(&client, &files).await.context("cannot list the server's posts")?;
+    let deleted = stored::list_deleted(&client).await.context("cannot list the deleted posts")?;
     name_leftovers(&skipped, &stored, &reporter);
-    let steps = plan::plan(&mut files, &stored, &reporter);
-    drop(stored);
+    let steps = plan::plan(&mut files, &stored, &deleted, &reporter);
+    drop((stored, deleted));
 
     let style = ProgressStyle::with_template("Importing {wide_bar} {pos}/{len}, {eta} left")?;
     reporter.progress = ProgressBar::new(files.len() as u64).with_style(style);

@@ -13,6 +13,8 @@ pub enum Action {
     Create,
     /// Fetch the post with this id, and see what has changed.
     Compare(String, Claim),
+    /// The file's post has been deleted. This is the file's digest then, if it was recorded.
+    Deleted(Option<String>),
     Fail(String),
 }
 
@@ -25,7 +27,13 @@ pub struct Step {
 }
 
 /// Returns a step for each file, and gives files that share a slug one each.
-pub fn plan(files: &mut [PostFile], stored: &[Stored], reporter: &Reporter) -> Vec<Step> {
+pub fn plan(
+    files: &mut [PostFile],
+    stored: &[Stored],
+    deleted: &[Stored],
+    reporter: &Reporter,
+) -> Vec<Step> {
+    let deleted = Matcher::new(files, deleted);
     let mut matcher = Matcher::new(files, stored);
     slugs::separate(files, &matcher);
     matcher.assign_by_slug(files);
@@ -39,7 +47,8 @@ pub fn plan(files: &mut [PostFile], stored: &[Stored], reporter: &Reporter) -> V
         }
         let holder = matcher.holder(&file.post().slug);
         steps.push(Step {
-            action: collision.map_or_else(|| action(files, index, &matcher), Action::Fail),
+            action: collision
+                .map_or_else(|| action(files, index, &matcher, &deleted), Action::Fail),
             has_time: matcher.matches[index].is_some_and(|(post, _)| post.has_time),
             waits_for_slug: holder.is_some_and(|post| matcher.owner(post) != Some(index)),
         });
@@ -47,7 +56,7 @@ pub fn plan(files: &mut [PostFile], stored: &[Stored], reporter: &Reporter) -> V
     steps
 }
 
-fn action(files: &[PostFile], index: usize, matcher: &Matcher) -> Action {
+fn action(files: &[PostFile], index: usize, matcher: &Matcher, deleted: &Matcher) -> Action {
     let (file, matched) = (&files[index], matcher.matches[index]);
     if let Some((post, Claim::Certain)) = matched {
         let is_recorded = file.is_recorded_in(&post.record);
@@ -60,6 +69,11 @@ fn action(files: &[PostFile], index: usize, matcher: &Matcher) -> Action {
         {
             return Action::Compare(post.id.clone(), Claim::Certain);
         }
+    } else if let Some((post, Claim::Certain)) = deleted.matches[index]
+        // An export is imported to get back what is missing.
+        && !file.is_export()
+    {
+        return Action::Deleted(Some(post.record.digest.clone()).filter(|it| !it.is_empty()));
     }
     // Another file's post gives its slug up if that file has a new one.
     let keeps_slug = |holder: &&Stored| {

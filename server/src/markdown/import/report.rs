@@ -80,9 +80,15 @@ impl Reporter {
         let (count, verb) = match change {
             Change::Created => (&mut self.report.created, Some("would create")),
             Change::Updated => (&mut self.report.updated, Some("would update")),
-            Change::Unchanged | Change::Outdated => (&mut self.report.unchanged, None),
+            Change::Unchanged | Change::Outdated | Change::LeftDeleted => {
+                (&mut self.report.unchanged, None)
+            }
         };
         *count += 1;
+        if change == Change::LeftDeleted {
+            let advice = "its post was deleted: delete the file too, or it returns after 30 days";
+            return self.say("note", path, advice);
+        }
         if let Some(verb) = verb.filter(|_| self.dry_run) {
             self.print(format!("{verb} {}", self.paths.show(path)));
         }

@@ -1,6 +1,9 @@
 //! The server's posts, as far as an import needs them to find each file's.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    future::ready,
+};
 
 use anyhow::Result;
 use futures_util::TryStreamExt;
@@ -18,6 +21,14 @@ pub struct Stored {
     pub record: Record,
 }
 
+impl From<Post> for Stored {
+    fn from(post: Post) -> Self {
+        let (record, has_time) = (Record::of(&post), post.publish_time.is_some());
+        let Post { id, slug, source, published, .. } = post;
+        Self { id, slug, source, published, has_time, record }
+    }
+}
+
 /// Lists every post that has a source, or that one of the files names. No content is fetched.
 pub async fn list(client: &Client, files: &[PostFile]) -> Result<Vec<Stored>> {
     let path_slugs = || files.iter().map(|file| file.path_slug());
@@ -33,14 +44,20 @@ pub async fn list(client: &Client, files: &[PostFile]) -> Result<Vec<Stored>> {
                 continue;
             }
         }
-        let (record, has_time) = (Record::of(&post), post.publish_time.is_some());
-        let Post { id, slug, source, published, .. } = post;
-        stored.push(Stored { id, slug, source, published, has_time, record });
+        stored.push(Stored::from(post));
     }
     // A post that is published during the listing comes twice.
     let mut seen = HashSet::new();
     stored.retain(|post| seen.insert(post.id.clone()));
     Ok(stored)
+}
+
+/// Lists the deleted posts that have a source, the last to be deleted first.
+pub async fn list_deleted(client: &Client) -> Result<Vec<Stored>> {
+    let filter = Some(PostFilter { state: PostState::Deleted.into(), ..Default::default() });
+    let posts = client.stream_posts(StreamPostsRequest { filter, ..Default::default() });
+    let imported = posts.try_filter(|post| ready(!post.source.is_empty()));
+    Ok(imported.map_ok(Stored::from).try_collect().await?)
 }
 
 /// Posts by one of their fields, which several may share.

@@ -29,6 +29,8 @@ pub enum Change {
     Unchanged,
     /// An export that was not edited, of a post that has changed since.
     Outdated,
+    /// The post was deleted through the API, and stays so.
+    LeftDeleted,
 }
 
 pub struct Writer {
@@ -59,6 +61,14 @@ impl Writer {
             Action::Nothing => return Ok(Change::Unchanged),
             Action::Fail(why) => bail!(why),
             Action::Create => None,
+            Action::Deleted(digest) => match (digest.map(|it| it == file.digest), self.overwrite) {
+                (Some(true), _) | (None, false) => return Ok(Change::LeftDeleted),
+                (Some(false), false) => bail!(
+                    "conflict: it has been edited and its post deleted: delete the file, or create \
+                     the post again with --overwrite"
+                ),
+                (_, true) => None,
+            },
             Action::Compare(id, claim) => Some((id, claim)),
         };
         let _room = self.bytes.acquire_many(file.document.body.bytes() as u32).await?;
@@ -162,7 +172,7 @@ impl Writer {
         // An etag is a version, so a post that is still at 1 has never been edited.
         let is_unedited =
             stored.etag == "1" || record::versions_of(stored).iter().any(|own| known.contains(own));
-        if is_same || is_unedited || self.overwrite {
+        if is_same || is_unedited || self.overwrite || only_lacks_coauthors(file, stored) {
             Ok(Decision::Replace)
         } else if known.contains(&file.version()) {
             Ok(Decision::Leave(Change::Outdated))
@@ -186,6 +196,14 @@ impl Writer {
 /// Whether `stored` already says all that the file does, wherever it came from.
 fn says_the_same(file: &PostFile, stored: &Post) -> bool {
     stored.slug == file.post().slug && record::digest(stored, file.document.owned) == file.digest
+}
+
+/// Whether `stored` is the file as 0.1.0 imported it, with one author.
+fn only_lacks_coauthors(file: &PostFile, stored: &Post) -> bool {
+    let Post { author_id, coauthor_ids, .. } = file.post().clone();
+    !coauthor_ids.is_empty()
+        && stored.coauthor_ids.is_empty()
+        && says_the_same(file, &Post { author_id, coauthor_ids, ..stored.clone() })
 }
 
 /// Whether two posts are versions of one: they have their title and content in common, or any two

@@ -55,13 +55,14 @@ prop_compose! {
     fn post()(
         (slug, title) in (text(1..4), text(1..5)),
         [summary, content, author_id, byline, source] in [(); 5].map(|()| text(0..5)),
-        tags in vec(text(1..3), 0..3),
+        [tags, coauthor_ids] in [(); 2].map(|()| vec(text(1..3), 0..3)),
         (published, featured) in any::<(bool, bool)>(),
         extra in btree_map(text(0..3), json(), 0..3),
         time in option::of((-62_135_596_800..253_402_300_800_i64, 0..1_000_000)),
     ) -> Post {
         Post {
             slug, title, summary, content, author_id, byline, source, tags, published, featured,
+            coauthor_ids,
             extra: (!extra.is_empty()).then(|| value::to_struct(extra.into_iter().collect())),
             publish_time: time.map(|(seconds, micros)| Timestamp { seconds, nanos: micros * 1000 }),
             ..Post::default()

@@ -82,6 +82,22 @@ fn authors_are_kept_as_written() {
 }
 
 #[test]
+fn each_of_several_authors_gets_an_id() {
+    for (front, ids) in [
+        ("authors: [Editors, Sales, Editors]", "editors sales"),
+        ("author: Ada and Grace", "ada grace"),
+        ("author: Tea Team, Toast Team, and Jam Team", "tea-team toast-team jam-team"),
+        ("author: Tea Team & QA", "tea-team qa"),
+        ("author: Tea Team, on behalf of The Shop", "tea-team the-shop"),
+        ("author: Acme Tea, Inc.", "acme-tea-inc"),
+        ("authors: [Research and Development]", "research-and-development"),
+    ] {
+        let post = yaml(front);
+        assert_eq!([vec![post.author_id], post.coauthor_ids].concat().join(" "), ids);
+    }
+}
+
+#[test]
 fn tags_and_categories_come_as_a_list_or_a_string() {
     assert_eq!(yaml("tags: [green tea, 'a, b']").tags, ["green tea", "a, b"]);
     assert_eq!(yaml("tags: green tea, milk,").tags, ["green tea", "milk"]);

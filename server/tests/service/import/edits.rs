@@ -63,3 +63,38 @@ async fn an_edit_made_while_the_import_writes_is_not_lost() {
     assert!(said.contains("conflict"), "{said}");
     assert_eq!(blog.get("tea").await.title, "Editor");
 }
+
+#[tokio::test]
+async fn a_deleted_post_stays_deleted_until_its_file_changes_and_is_preferred() {
+    let blog = Blog::new().await;
+    blog.post("site/tea.md", "title: First");
+    blog.import(&["site"], [1, 0, 0, 0]).await;
+    let delete = DeletePostRequest { id: blog.get("tea").await.id, ..Default::default() };
+    blog.server.client().delete_post(delete).await.unwrap();
+
+    for flags in [&["site"][..], &["site", "--overwrite"]] {
+        assert!(blog.import(flags, [0, 0, 1, 0]).await.contains("its post was deleted"));
+    }
+    blog.post("site/tea.md", "title: Second");
+    assert!(blog.import(&["site"], [0, 0, 0, 1]).await.contains("conflict"));
+    assert!(blog.slugs(PostState::Visible).await.is_empty());
+
+    blog.import(&["site", "--overwrite"], [1, 0, 0, 0]).await;
+    blog.import(&["site"], [0, 0, 1, 0]).await;
+    assert_eq!(blog.get("tea").await.title, "Second");
+}
+
+#[tokio::test]
+async fn a_post_that_was_imported_with_one_author_gains_the_others() {
+    let blog = Blog::new().await;
+    blog.post("site/tea.md", "author: Ada and Grace");
+    blog.import(&["site"], [1, 0, 0, 0]).await;
+    let as_of_first_release = "UPDATE onceward.posts
+        SET author_id = 'ada-and-grace', coauthor_ids = '{}', extra = NULL, version = 3";
+    blog.deployment.execute(as_of_first_release).await;
+
+    blog.import(&["site"], [0, 1, 0, 0]).await;
+
+    let post = blog.get("tea").await;
+    assert_eq!((&*post.author_id, &*post.coauthor_ids), ("ada", &["grace".to_owned()][..]));
+}
