@@ -1,6 +1,7 @@
 //! The usual mistakes with indexes, each beside the right way, under the planner's defaults.
 
-use onceward::doctor::plans::explain::Mode;
+use anyhow::Context;
+use onceward::{doctor::plans::explain::Mode, queries};
 
 use crate::{
     blog::Blog,
@@ -40,6 +41,35 @@ pub async fn missing_and_misused(blog: &mut Blog, table: &mut Table<2>) -> anyho
                        CREATE INDEX ON onceward.posts (is_published, published_at, id, author_id)";
     let costs = first_pages(blog, &RARE_AUTHOR, not_leading).await?;
     table.rows.push(("The filter is not a leftmost prefix".into(), costs));
+    Ok(())
+}
+
+/// A word that one title has, by a pattern and by the search index.
+pub async fn leading_wildcard(blog: &mut Blog, table: &mut Table<2>) -> anyhow::Result<()> {
+    blog.run(
+        "INSERT INTO onceward.post_search
+         SELECT id, published_at, 0, is_published, false, '{}', to_tsvector('simple', title), NULL
+         FROM onceward.posts",
+    )
+    .await?;
+    blog.run("VACUUM ANALYZE onceward.post_search").await?;
+    let word = "split_part(title, ' ', 2)";
+    let post = "FROM onceward.posts WHERE is_published ORDER BY id DESC LIMIT 1";
+
+    let pattern =
+        "SELECT id FROM onceward.posts WHERE is_published AND title ILIKE '%' || $1 || '%'
+                   ORDER BY published_at DESC LIMIT 21";
+    let sample = format!("SELECT {word} {post}");
+    let pattern = cost(&mut blog.connection, pattern, Mode::Custom, &sample).await?;
+
+    let search = queries::all().into_iter().find(|query| query.index == "post_search_by_word");
+    let sql = search.context("no query names the search index")?.sql;
+    let last = uuid::Uuid::max();
+    let sample =
+        format!("SELECT {word}, NULL, NULL, NULL, 'visible', NULL, NULL, '{last}', 21 {post}");
+    let search = cost(&mut blog.connection, sql, Mode::Custom, &sample).await?;
+    table.rows.push(("A leading wildcard".into(), [pattern, search]));
+    blog.run("TRUNCATE onceward.post_search").await?;
     Ok(())
 }
 

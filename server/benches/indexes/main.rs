@@ -68,6 +68,7 @@ async fn main() -> anyhow::Result<()> {
         if drafts == Drafts::Anywhere(5) {
             blog.index_all().await?;
             claims::missing_and_misused(&mut blog, &mut claims).await?;
+            claims::leading_wildcard(&mut blog, &mut claims).await?;
         }
         claims::reversed(&mut blog, &mut claims).await?;
         if matches!(drafts, Drafts::Anywhere(5 | 95)) {

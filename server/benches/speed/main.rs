@@ -17,6 +17,7 @@ mod load;
 mod overload;
 mod pgbench;
 mod report;
+mod site;
 mod sizes;
 mod soak;
 mod stage;
@@ -82,6 +83,8 @@ enum Section {
     Stream,
     Reads,
     Sizes,
+    Site,
+    Indexing,
     Soak,
 }
 
@@ -146,6 +149,8 @@ impl Section {
                 compare::table(stage, &rows).await;
             }
             Self::Sizes => sizes::table(stage).await,
+            Self::Site => site::reads(stage).await,
+            Self::Indexing => site::indexing(stage).await,
             Self::Soak => soak::table(stage).await,
         }
     }
