@@ -1,7 +1,7 @@
 //! A gRPC call whose messages are known only by their descriptors.
 
 use prost::Message;
-use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor};
+use prost_reflect::{DynamicMessage, MessageDescriptor};
 use tonic::{
     Request, Response, Status,
     client::Grpc,
@@ -9,16 +9,18 @@ use tonic::{
     transport::Channel,
 };
 
+use crate::rpc::methods::Method;
+
 pub async fn unary(
     channel: Channel,
-    method: MethodDescriptor,
+    method: &Method,
     request: Request<DynamicMessage>,
 ) -> Result<Response<DynamicMessage>, Status> {
-    let path = format!("/{}/{}", method.parent_service().full_name(), method.name());
     let mut grpc = Grpc::new(channel);
     grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-    let path = path.try_into().expect("protobuf's names are valid in a path");
-    grpc.unary(request, path, DynamicCodec { response: method.output() }).await
+    let path =
+        format!("/{}", method.name).try_into().expect("protobuf's names are valid in a path");
+    grpc.unary(request, path, DynamicCodec { response: method.descriptor.output() }).await
 }
 
 #[derive(Clone)]

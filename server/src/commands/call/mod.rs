@@ -18,10 +18,15 @@ use tonic_types::StatusExt;
 use uuid::Uuid;
 
 use super::{remote::Remote, table};
-use crate::rpc::methods::DESCRIPTORS;
+use crate::rpc::{
+    json,
+    methods::{DESCRIPTORS, Method},
+};
 
 /// Room for the largest request, however it is escaped and indented.
 const MAX_INPUT_BYTES: u64 = 32 << 20;
+
+const REPLAYED: &str = "Replayed: this is the answer that was recorded under that key";
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -31,7 +36,7 @@ const MAX_INPUT_BYTES: u64 = 32 << 20;
 pub struct Args {
     /// The method to call
     #[arg(value_parser = method_parser(), ignore_case = true)]
-    method: MethodDescriptor,
+    method: &'static Method,
 
     /// The request, or - to read it from standard input
     #[arg(default_value = "{}")]
@@ -47,7 +52,7 @@ pub struct Args {
 
 pub async fn run(Args { method, json, key, remote }: Args) -> anyhow::Result<ExitCode> {
     let json = if json == "-" { read_input()? } else { json };
-    let request = parse(&method, &json)?;
+    let request = parse(method, &json)?;
     let client = remote.client()?;
     let Err(error) = call(&client, method, request, key).await else {
         return Ok(ExitCode::SUCCESS);
@@ -58,15 +63,15 @@ pub async fn run(Args { method, json, key, remote }: Args) -> anyhow::Result<Exi
 
 async fn call(
     client: &Client,
-    method: MethodDescriptor,
+    method: &'static Method,
     request: DynamicMessage,
     key: Option<String>,
 ) -> anyhow::Result<()> {
-    if method.is_server_streaming() {
+    if method.descriptor.is_server_streaming() {
         return stream_posts(client, &request).await;
     }
-    let options = method.method_descriptor_proto().options.clone().unwrap_or_default();
-    let send = move |channel, request| dynamic::unary(channel, method.clone(), request);
+    let options = method.descriptor.method_descriptor_proto().options.clone().unwrap_or_default();
+    let send = move |channel, request| dynamic::unary(channel, method, request);
     let response = if options.idempotency_level() == IdempotencyLevel::IdempotencyUnknown {
         // Shown first, so that a call that is interrupted can be repeated.
         let key = key.unwrap_or_else(|| {
@@ -76,7 +81,7 @@ async fn call(
         });
         let reply = client.write(request, send).key(key).await?;
         if reply.replayed {
-            eprintln!("Replayed: this is the answer that was recorded under that key");
+            eprintln!("{REPLAYED}");
         }
         reply.message
     } else {
@@ -99,7 +104,7 @@ async fn stream_posts(client: &Client, request: &DynamicMessage) -> anyhow::Resu
 }
 
 /// Takes `GetPost`, `BlogService/GetPost` or `onceward.v1.BlogService/GetPost`.
-fn method_parser() -> impl TypedValueParser<Value = MethodDescriptor> {
+fn method_parser() -> impl TypedValueParser<Value = &'static Method> {
     let methods = || DESCRIPTORS.services().flat_map(|service| Vec::from_iter(service.methods()));
     let names = |method: &MethodDescriptor| {
         let (name, service) = (method.name(), method.parent_service());
@@ -107,7 +112,9 @@ fn method_parser() -> impl TypedValueParser<Value = MethodDescriptor> {
         PossibleValue::new(name.to_owned()).aliases(longer)
     };
     PossibleValuesParser::new(methods().map(|method| names(&method))).try_map(move |given| {
-        methods().find(|method| names(method).matches(&given, true)).ok_or("no such method")
+        let method = methods().find(|method| names(method).matches(&given, true));
+        let path = method.map(|it| format!("/{}/{}", it.parent_service().full_name(), it.name()));
+        path.and_then(|path| Method::at(&path)).ok_or("no such method")
     })
 }
 
@@ -122,13 +129,14 @@ fn read_input() -> anyhow::Result<String> {
     Ok(text.into_owned())
 }
 
-fn parse(method: &MethodDescriptor, json: &str) -> anyhow::Result<DynamicMessage> {
+fn parse(method: &Method, json: &str) -> anyhow::Result<DynamicMessage> {
     ensure!(
         json.trim_start().starts_with('{'),
         "the request must be a JSON object. To read it from a file, write `- < FILE`"
     );
-    DynamicMessage::deserialize(method.input(), &mut serde_json::Deserializer::from_str(json))
-        .map_err(|error| anyhow!("{error}"))
+    let request = json::parse(&method.input, json.as_bytes());
+    let request = request.map_err(|status| anyhow!(table::printable(status.message())))?;
+    Ok(DynamicMessage::decode(method.descriptor.input(), request)?)
 }
 
 /// The message and reason, a line for each fact that came with them, and what to do next.
@@ -142,7 +150,7 @@ fn describe(error: &Error) -> String {
             lines.push("To retry, repeat this command with --key and that key".into());
         }
         Some(_) if error.replayed() => {
-            lines.push("Replayed: this is the answer that was recorded under that key".into());
+            lines.push(REPLAYED.into());
         }
         _ => {}
     }

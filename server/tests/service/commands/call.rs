@@ -73,6 +73,8 @@ async fn an_error_names_its_cause_and_prints_no_result() {
         (&["CreateOrder", order][..], &b""[..], &["OUT_OF_STOCK", "\n  sku: mug"][..]),
         (&["ListOrder"], b"", &["ListOrders"]),
         (&["CreatePost", r#"{"post": {"titel": "A"}}"#], b"", &["titel"]),
+        (&["ListPosts", r#"{"pageSize": "many"}"#], b"", &["page_size"]),
+        (&["ListPosts", "{} {}"], b"", &["not valid JSON"]),
         (&["CreatePost", "post.json"], b"", &["- < FILE"]),
         (&["CreatePost", "-"], b"", &["JSON object"]),
         (&["CreatePost", "-"], b"{\"post\": {\"title\": \"Cr\xe8me\"}}", &["UTF-8"]),
