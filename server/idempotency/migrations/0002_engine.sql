@@ -6,6 +6,9 @@ ALTER TABLE onceward_idempotency.keys ADD COLUMN retention interval;
 -- Whether the operator's verdict is to be followed without confirmation.
 ALTER TABLE onceward_idempotency.leases ADD COLUMN forced boolean NOT NULL DEFAULT false;
 
+-- Whether the request has been woken since its latest attempt began.
+ALTER TABLE onceward_idempotency.leases ADD COLUMN woken boolean NOT NULL DEFAULT false;
+
 -- For each operation, the latest finish time among its keys that were deleted. So a service with a
 -- short retention leaves others able to settle. The empty name stands for every operation.
 CREATE TABLE onceward_idempotency.expiry_by_operation (

@@ -10,7 +10,7 @@ use prost::Message;
 use sqlx::PgConnection;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::{settings::CENTURY, work::Work};
+use super::{core::Core, settings::CENTURY, work::Work};
 use crate::{error::Error, lease::Verdict, reasons::internal, store::leases::Lease};
 
 /// A handler's hold on its request's idempotency key, and on the transaction that claimed it.
@@ -124,6 +124,10 @@ impl<E: From<Error>> Claim<E> {
     /// the other system does not confirm it.
     pub fn is_verdict_forced(&self) -> bool {
         self.0.lease.as_ref().is_some_and(|lease| lease.forced)
+    }
+
+    pub(super) fn core(&self) -> Arc<Core> {
+        self.0.core.clone()
     }
 
     fn read_lease(&self) -> Option<&Lease> {

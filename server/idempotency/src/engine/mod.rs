@@ -18,6 +18,7 @@ mod in_flight;
 mod member;
 mod metrics;
 mod once;
+mod others;
 pub(crate) mod prepared;
 mod replay;
 mod sequence;
@@ -45,4 +46,4 @@ pub use self::{
     once::{Operation, Reply},
     settle::KeyState,
 };
-pub use crate::store::erasure::Recorded;
+pub use crate::store::{erasure::Recorded, leases::Checkpoint};

@@ -52,6 +52,16 @@ pub(crate) struct Recovered {
     pub lease: Lease,
 }
 
+/// What is stored of an unfinished request.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The request, such as an encoded gRPC message.
+    pub request: Vec<u8>,
+    /// The encoded progress of its last checkpoint.
+    pub progress: Vec<u8>,
+}
+
 /// The leases that one replica works on.
 #[derive(Clone)]
 pub(crate) struct Leases {
@@ -64,7 +74,8 @@ pub(crate) struct Leases {
 pub(super) const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the leases that are due",
     sql: "UPDATE onceward_idempotency.leases
-          SET attempt = attempt + 1, held = true, due_time = statement_timestamp() + $3::interval
+          SET attempt = attempt + 1, held = true, woken = false,
+              due_time = statement_timestamp() + $3::interval
           WHERE ctid = ANY(ARRAY(
               SELECT ctid FROM onceward_idempotency.leases
               WHERE realm = $1 AND due_time BETWEEN now() - make_interval(secs => $5) AND now()
@@ -110,7 +121,8 @@ impl Leases {
         self.commit(self.fenced(sql, key, fence).bind(interval(self.duration))).await.map(drop)
     }
 
-    /// Gives up a lease and keeps the claim. A verdict that this attempt has not seen is due at once.
+    /// Gives up a lease and keeps the claim. It is due at once if it was woken meanwhile, or has a
+    /// verdict that this attempt has not seen.
     pub async fn release(
         &self,
         key: &Key,
@@ -120,18 +132,41 @@ impl Leases {
     ) -> sqlx::Result<()> {
         let sql = "UPDATE onceward_idempotency.leases
             SET held = false, last_error = $6, due_time = statement_timestamp()
-                + CASE WHEN (happened, forced) IS DISTINCT FROM ($7, $8) THEN '0' ELSE $5 END
+                + CASE WHEN (happened, forced, woken) IS DISTINCT FROM ($7, $8, false)
+                    THEN '0' ELSE $5 END
             WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4";
         let query = self.fenced(sql, key, lease.fence).bind(interval(look_again));
         let query = query.bind(cause.replace('\0', "")).bind(lease.happened).bind(lease.forced);
         self.commit(query).await.map(drop)
     }
 
+    pub async fn wake(&self, transaction: &mut PgConnection, text: &str) -> sqlx::Result<()> {
+        let sql = "UPDATE onceward_idempotency.leases
+            SET woken = true, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END
+            WHERE realm = $1 AND position($2 IN progress) > 0";
+        let query = sqlx::query(self.schema.qualify(sql)).bind(&self.realm).bind(text.as_bytes());
+        query.execute(transaction).await.map(drop)
+    }
+
+    pub async fn search(
+        &self,
+        transaction: &mut PgConnection,
+        operation: &str,
+        text: &str,
+    ) -> sqlx::Result<Vec<Checkpoint>> {
+        let sql = "SELECT request, progress FROM onceward_idempotency.leases
+            WHERE realm = $1 AND method = $2 AND position($3 IN request || progress) > 0";
+        let query = sqlx::query_as(self.schema.qualify(sql)).bind(&self.realm).bind(operation);
+        let rows = query.bind(text.as_bytes()).fetch_all(transaction).await?;
+        Ok(rows.into_iter().map(|(request, progress)| Checkpoint { request, progress }).collect())
+    }
+
     /// Takes over for a retry, if the lease was given up or has run out.
     pub async fn take(&self, key: &Key, id: Uuid) -> sqlx::Result<Option<Lease>> {
         let query = sqlx::query(self.schema.qualify(
             "UPDATE onceward_idempotency.leases
-             SET attempt = attempt + 1, held = true, due_time = statement_timestamp() + $5
+             SET attempt = attempt + 1, held = true, woken = false,
+                 due_time = statement_timestamp() + $5
              WHERE (caller, key) = (
                  SELECT caller, key FROM onceward_idempotency.leases
                  WHERE caller = $1 AND key = $2 AND id = $3 AND realm = $4

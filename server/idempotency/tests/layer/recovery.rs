@@ -129,3 +129,29 @@ async fn recovery_backs_off_from_a_request_that_keeps_failing() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_handler_finds_and_wakes_only_the_requests_that_mention_its_text() {
+    let site = Site::new().await;
+    let wait_for_news = async |mut request: Request<Note>| {
+        let mut claim = Claim::take(&mut request)?;
+        if claim.progress::<String>()?.is_some() {
+            return insert(&mut claim, &request.get_ref().text).await;
+        }
+        claim.checkpoint(&format!("waits for {}", request.get_ref().text)).await?;
+        Err(claim.suspend(LONG, Status::unavailable("no news")))
+    };
+    let replica = Replica::start(site.builder().lease(BRIEF), wait_for_news).await;
+    for text in ["rain", "snow"] {
+        assert_eq!(replica.write(text, text).await.code(), Code::Unavailable);
+    }
+
+    let engine = site.engine().await;
+    let news = engine.once("weather", "1", "news", "", async |claim| {
+        claim.wake("for rain").await?;
+        Ok(claim.find_unfinished("/test.Notes/Write", "rain").await?.len() as u64)
+    });
+    assert_eq!(news.await.unwrap().value, 1);
+    site.until("SELECT count(*) = 1 FROM onceward_idempotency.leases").await;
+    assert_eq!(site.notes().await, ["rain"]);
+}
