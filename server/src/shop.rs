@@ -6,7 +6,7 @@ use tonic::{Request, Response, Result};
 
 use crate::{
     database::Reader,
-    orders::{CreateOrder, erase, lifecycle, listing, products, update, upsert_product},
+    orders::{CreateOrder, erase, listing, products, update, upsert_product},
     payments::Payments,
     rpc::field,
 };
@@ -58,13 +58,8 @@ impl OrderService for Shop {
         self.payments.pay(request).await
     }
 
-    async fn cancel_order(
-        &self,
-        mut request: Request<CancelOrderRequest>,
-    ) -> Result<Response<Order>> {
-        let mut claim = Claim::take(&mut request)?;
-        let id = field::id("order_id", &request.get_ref().order_id)?;
-        lifecycle::cancel(claim.transaction().await?, id).await.map(Response::new)
+    async fn cancel_order(&self, request: Request<CancelOrderRequest>) -> Result<Response<Order>> {
+        self.payments.cancel(request).await
     }
 
     async fn fulfill_order(

@@ -1,20 +1,24 @@
 //! Changes to an order after it is placed.
 //!
-//! Stock follows from the change of state, under the order's lock. So it moves exactly once,
+//! Stock follows from the order's [holdings](super::holdings), under the order's lock. So it moves exactly once,
 //! whichever of a cancellation, an expiry, a refund and a fulfilment gets there first.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
 
 use onceward_api::v1::{Order, OrderState};
 use onceward_idempotency::{Writes, database_error};
 use onceward_support::{IndexedQuery, trace};
 use prost::Message;
-use sqlx::{PgConnection, postgres::PgRow};
+use sqlx::{PgConnection, Row, postgres::PgRow};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use super::{
+    holdings::{self, Goods, Holdings},
     row::{self, order_columns},
     stock::Stock,
 };
@@ -39,15 +43,15 @@ macro_rules! save {
              customer_id = s.customer_id, email = s.email, metadata = s.metadata,
              shipping_address = s.shipping_address, tracking = s.tracking, payment_id = s.payment_id,
              refunds = s.refunds, disputes = s.disputes, pay_time = s.pay_time,
-             fulfill_time = s.fulfill_time
+             fulfill_time = s.fulfill_time, refunded_from = s.refunded_from
          FROM (
              SELECT unnest(id), unnest(state), unnest(version), unnest(size), unnest(customer_id),
                  unnest(email), unnest(metadata), unnest(shipping_address), unnest(tracking),
                  unnest(payment_id), unnest(refunds), unnest(disputes), unnest(pay_time),
-                 unnest(fulfill_time)
+                 unnest(fulfill_time), unnest(refunded_from)
              FROM input
          ) AS s (id, state, version, size, customer_id, email, metadata, shipping_address, tracking,
-             payment_id, refunds, disputes, pay_time, fulfill_time)
+             payment_id, refunds, disputes, pay_time, fulfill_time, refunded_from)
          WHERE o.id = s.id AND o.id = ANY((SELECT id FROM input)::uuid[])"
     };
 }
@@ -60,7 +64,7 @@ pub const SAVE: IndexedQuery = IndexedQuery {
                  $3 AS size, $4::text[] AS customer_id, $4 AS email, $4 AS payment_id,
                  $5::jsonb[] AS metadata, $5 AS refunds, $5 AS disputes,
                  $6::bytea[] AS shipping_address, $6 AS tracking,
-                 $7::timestamptz[] AS pay_time, $7 AS fulfill_time
+                 $7::timestamptz[] AS pay_time, $7 AS fulfill_time, $2 AS refunded_from
          ) ",
         save!()
     ),
@@ -72,7 +76,10 @@ pub const SAVE: IndexedQuery = IndexedQuery {
 /// [`save`](Self::save) it.
 pub struct LockedOrder {
     order: Order,
-    held_stock: bool,
+    /// The state in which it was last refunded in full. 0.1.0 did not record that.
+    refunded_from: Option<OrderState>,
+    /// As the products' rows have them.
+    holdings: Holdings,
 }
 
 impl LockedOrder {
@@ -83,8 +90,11 @@ impl LockedOrder {
     }
 
     pub(super) fn from_row(row: PgRow) -> sqlx::Result<Self> {
+        let refunded_from = row.try_get::<Option<i16>, _>("refunded_from")?;
+        let refunded_from = refunded_from.and_then(|state| i32::from(state).try_into().ok());
         let order = row::order(row)?;
-        Ok(Self { held_stock: holds_stock(order.state()), order })
+        let holdings = Holdings::of(&order, Goods::of(order.state(), refunded_from));
+        Ok(Self { order, refunded_from, holdings })
     }
 
     /// Refuses unless the order is in one of `states`. `action` ends "it cannot be ...".
@@ -97,14 +107,60 @@ impl LockedOrder {
         Err(WRONG_ORDER_STATE.because(message).with("state", state).into())
     }
 
+    /// How many of each SKU another refund may restock.
+    pub fn restockable(&self) -> BTreeMap<&str, i64> {
+        holdings::restockable(self, self.goods())
+    }
+
+    /// Makes a paid order REFUNDED if it is refunded in full, and undoes that if it no longer is.
+    pub fn follow_refunds(&mut self) {
+        row::summarize(self);
+        let is_in_full = row::minor_units(&self.refunded) >= row::minor_units(&self.total);
+        match (self.state(), is_in_full) {
+            (state @ (OrderState::Paid | OrderState::Fulfilled), true) => {
+                self.refunded_from = Some(state);
+                self.set_state(OrderState::Refunded);
+            }
+            (OrderState::Refunded, false) => {
+                let state = *self.refunded_from.get_or_insert(OrderState::Paid);
+                self.set_state(state);
+            }
+            _ => {}
+        }
+    }
+
     /// Writes the order as its next version, moves its stock and queues `event`.
     pub async fn save(
         mut self,
         connection: &mut PgConnection,
         event: Option<OrderEvent>,
     ) -> Result<Order, Status> {
-        let saved = save_all(connection, std::slice::from_mut(&mut self), event).await;
-        saved.map(|()| self.order).map_err(database_error)
+        self.save_and_keep(connection, event).await.map(|()| self.order)
+    }
+
+    /// Like [`save`](Self::save), for an order that the transaction may change again.
+    pub async fn save_and_keep(
+        &mut self,
+        connection: &mut PgConnection,
+        event: Option<OrderEvent>,
+    ) -> Result<(), Status> {
+        self.require_stock(connection).await?;
+        save_all(connection, std::slice::from_mut(self), event).await.map_err(database_error)
+    }
+
+    /// Only fulfilling an order whose goods went back on sale takes from what is available.
+    async fn require_stock(&self, connection: &mut PgConnection) -> Result<(), Status> {
+        let moves = self.holdings.moves(&Holdings::of(self, self.goods()), self);
+        if moves.iter().all(|change| change.available >= 0) {
+            return Ok(());
+        }
+        let skus = Vec::from_iter(moves.iter().map(|change| change.sku));
+        let stock = Stock::lock(connection, &skus).await.map_err(database_error)?;
+        moves.iter().try_for_each(|it| stock.check(it.sku, it.available.min(0).unsigned_abs()))
+    }
+
+    fn goods(&self) -> Goods {
+        Goods::of(self.state(), self.refunded_from)
     }
 }
 
@@ -120,13 +176,6 @@ impl DerefMut for LockedOrder {
     fn deref_mut(&mut self) -> &mut Order {
         &mut self.order
     }
-}
-
-pub async fn cancel(connection: &mut PgConnection, id: Uuid) -> Result<Order, Status> {
-    let mut order = LockedOrder::lock(connection, id).await?;
-    order.require(&[OrderState::PendingPayment], "cancelled")?;
-    order.set_state(OrderState::Cancelled);
-    order.save(connection, Some(OrderEvent::Cancelled)).await
 }
 
 pub(super) async fn save_all(
@@ -158,34 +207,32 @@ pub(super) async fn save_all(
         .bind("refunds", column(orders, |order| row::refunds(order)))
         .bind("disputes", column(orders, |order| row::disputes(order)))
         .bind("pay_time", column(orders, |order| row::time(order.pay_time)))
-        .bind("fulfill_time", column(orders, |order| row::time(order.fulfill_time)));
+        .bind("fulfill_time", column(orders, |order| row::time(order.fulfill_time)))
+        .bind("refunded_from", column(orders, |order| order.refunded_from.map(|it| it as i16)));
     events.save(&mut writes);
-    end_reservations(connection, orders).await?.save(&mut writes);
+    move_stock(connection, orders).await?.save(&mut writes);
     writes.run(connection, SAVE.name).await
 }
 
-async fn end_reservations(
+async fn move_stock(
     connection: &mut PgConnection,
-    orders: &[LockedOrder],
+    orders: &mut [LockedOrder],
 ) -> sqlx::Result<Stock> {
-    let ended: Vec<_> = orders.iter().filter(|o| o.held_stock && !holds_stock(o.state())).collect();
-    if ended.is_empty() {
+    let mut moves = Vec::new();
+    for locked in orders {
+        let next = Holdings::of(locked, locked.goods());
+        moves.extend(locked.holdings.moves(&next, &locked.order));
+        locked.holdings = next;
+    }
+    if moves.is_empty() {
         return Ok(Stock::default());
     }
-    let skus: Vec<_> = ended.iter().flat_map(|order| &order.lines).map(|line| &*line.sku).collect();
+    let skus = Vec::from_iter(moves.iter().map(|change| change.sku));
     let mut stock = Stock::lock(connection, &skus).await?;
-    for order in ended {
-        for line in &order.lines {
-            let quantity = i64::from(line.quantity);
-            let returned = if order.state() == OrderState::Fulfilled { 0 } else { quantity };
-            stock.add(&line.sku, returned, -quantity);
-        }
+    for change in moves {
+        stock.add(change.sku, change.available, change.reserved);
     }
     Ok(stock)
-}
-
-fn holds_stock(state: OrderState) -> bool {
-    matches!(state, OrderState::PendingPayment | OrderState::Paying | OrderState::Paid)
 }
 
 pub(super) fn unknown() -> Status {

@@ -4,6 +4,7 @@ mod create;
 pub(crate) mod erase;
 pub mod expiry;
 mod fields;
+mod holdings;
 pub mod lifecycle;
 pub(crate) mod listing;
 mod product_cache;

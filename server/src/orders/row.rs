@@ -13,12 +13,12 @@ use uuid::Uuid;
 
 use crate::rpc::time::{self, Time};
 
-/// The columns that [`order`] reads.
+/// The columns that [`order`] and a locked order read.
 macro_rules! order_columns {
     () => {
         "id, customer_id, email, metadata, lines, currency, total, payment_id, refunds, state,
          version, create_time, expire_time, adjustments, shipping_address, tracking, pay_time,
-         fulfill_time, disputes"
+         fulfill_time, disputes, refunded_from"
     };
 }
 

@@ -1,8 +1,10 @@
 //! Payments and refunds, through Stripe or the sandbox.
 //!
-//! `pay` and `refund` change the order. Between their transactions, each one's `provider` module
-//! calls the provider and holds no connection.
+//! `pay`, `refund`, `cancel` and `events` change the order. They call the provider only between
+//! transactions, and hold no connection meanwhile.
 
+mod cancel;
+mod events;
 mod pay;
 mod refund;
 pub mod sandbox;

@@ -40,4 +40,5 @@ pub const PAYMENT_UNSETTLED: Reason = Reason(Code::Unavailable, "PAYMENT_UNSETTL
 pub const PAYMENTS_NOT_CONFIGURED: Reason = Reason(Code::Unimplemented, "PAYMENTS_NOT_CONFIGURED");
 pub const REFUND_TOO_LARGE: Reason = Reason(Code::FailedPrecondition, "REFUND_TOO_LARGE");
 pub const REFUNDABLE_CHANGED: Reason = Reason(Code::FailedPrecondition, "REFUNDABLE_CHANGED");
+pub const RESTOCK_TOO_LARGE: Reason = Reason(Code::FailedPrecondition, "RESTOCK_TOO_LARGE");
 pub const REFUND_FAILED: Reason = Reason(Code::FailedPrecondition, "REFUND_FAILED");

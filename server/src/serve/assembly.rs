@@ -58,6 +58,7 @@ pub async fn start(
     let health = Health::serving().await;
     let blog = Blog::new(layer.engine().clone(), pool.clone(), readers.primary.clone());
     let engine = layer.engine().clone();
+    let stripe_events = payments.receive_events(&engine, tasks, stop);
     let shop = Shop { engine, reader: readers.primary.clone(), create_order, payments };
     let pipeline = Pipeline {
         calls: telemetry.calls(),
@@ -66,7 +67,7 @@ pub async fn start(
         verifier,
         admission: Admission::new(settings.max_in_flight as usize),
         services: routes::services(blog, shop, &layer, &health)?,
-        plain: routes::plain(),
+        plain: routes::plain().merge(stripe_events),
     };
 
     tasks.spawn(health.follow(monitor.subscribe(), draining.clone()));

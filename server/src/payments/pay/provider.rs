@@ -7,7 +7,7 @@
 
 use std::fmt::Display;
 
-use onceward_api::v1::Money;
+use onceward_api::v1::{Money, PayOrderRequest};
 use onceward_idempotency::{Claim, Verdict};
 use tonic::Status;
 use uuid::Uuid;
@@ -34,6 +34,22 @@ pub struct Progress {
     /// Why the intent is being cancelled. The provider forgets that when it cancels.
     #[prost(string, optional, tag = "2")]
     cause: Option<String>,
+    /// As we spell it, which the request need not. CancelOrder searches for this text.
+    #[prost(string, tag = "3")]
+    order_id: String,
+    /// Whether the customer has been asked for 3-D Secure. 0.1.0 did not record that.
+    #[prost(bool, optional, tag = "4")]
+    is_challenged: Option<bool>,
+}
+
+impl Progress {
+    pub fn new(order_id: Uuid) -> Self {
+        Self { order_id: order_id.to_string(), is_challenged: Some(false), ..Self::default() }
+    }
+
+    pub fn challenged_intent(self) -> Option<String> {
+        self.intent_id.filter(|_| self.is_challenged != Some(false))
+    }
 }
 
 pub enum Outcome {
@@ -52,7 +68,7 @@ pub struct Attempt<'a> {
     pub claim: &'a mut Claim,
     pub order_id: Uuid,
     pub amount: Money,
-    pub payment_method: &'a str,
+    pub request: &'a PayOrderRequest,
     pub deadline: Deadline,
     pub progress: Progress,
 }
@@ -84,7 +100,8 @@ impl Attempt<'_> {
             return Ok(declined(cause));
         }
         let key = self.claim.derive_key("create")?;
-        match self.stripe.create_intent(&key, &self.amount, self.order_id).await {
+        let customer = Some(&*self.request.provider_customer).filter(|id| !id.is_empty());
+        match self.stripe.create_intent(&key, &self.amount, self.order_id, customer).await {
             Ok(intent) => {
                 self.progress.intent_id = Some(intent.id.clone());
                 self.claim.checkpoint(&self.progress).await?;
@@ -101,7 +118,7 @@ impl Attempt<'_> {
         let is_unconfirmed = intent.status == IntentStatus::RequiresPaymentMethod;
         if is_unconfirmed && self.reason_to_cancel(&intent).is_none() {
             let key = self.claim.derive_key("confirm")?;
-            match self.stripe.confirm_intent(&key, &intent.id, self.payment_method).await {
+            match self.stripe.confirm_intent(&key, &intent.id, &self.request.payment_method).await {
                 Ok(confirmed) => intent = confirmed,
                 Err(error) => match decline_code(&error) {
                     Some(code) => self.progress.cause = Some(code),
@@ -125,7 +142,12 @@ impl Attempt<'_> {
             IntentStatus::Canceled => {
                 Ok(declined(self.progress.cause.as_deref().unwrap_or(CANCELED)))
             }
-            IntentStatus::RequiresAction => self.suspend(challenge(&intent)),
+            IntentStatus::RequiresAction => {
+                if self.progress.is_challenged.replace(true) != Some(true) {
+                    self.claim.checkpoint(&self.progress).await?;
+                }
+                self.suspend(challenge(&intent))
+            }
             _ => self.unsettled("the provider is still processing it"),
         }
     }

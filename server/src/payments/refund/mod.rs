@@ -1,16 +1,19 @@
 //! RefundOrder: what a refund does to its order.
 //!
-//! A refund's amount is reserved under the order's lock before the provider hears of it, and stays
-//! so until the refund is known to have failed. Refunds can therefore never exceed the payment.
+//! A refund's amount and items are reserved under the order's lock before the provider hears of it,
+//! and stay so until it is known to have failed. So refunds never exceed what was paid or bought.
 
 mod provider;
+mod restock;
+mod settle;
 
 use onceward_api::v1::{Money, Order, OrderState, Refund, RefundOrderRequest, RefundState};
 use onceward_idempotency::{Claim, Clock};
 use tonic::Status;
 use uuid::Uuid;
 
-use self::provider::{Attempt, Outcome, Progress};
+use self::provider::{Attempt, Ending, Progress};
+pub use self::settle::{Outcome, settle};
 use super::stripe::Stripe;
 use crate::{
     orders::lifecycle::LockedOrder,
@@ -18,7 +21,7 @@ use crate::{
     rpc::{
         errors::{Error, REFUND_FAILED, REFUND_TOO_LARGE, REFUNDABLE_CHANGED, Reason},
         field,
-        time::Time,
+        time::{self, Time},
     },
 };
 
@@ -32,34 +35,23 @@ pub async fn run(
     request: &RefundOrderRequest,
 ) -> Result<Order, Status> {
     let order_id = check(request)?;
-    let (outcome, Progress { refund_id, .. }) = match claim.progress()? {
+    let (ending, Progress { refund_id, .. }) = match claim.progress()? {
         Some(progress) => (
             Attempt { stripe, claim: &mut claim, progress: &progress }.resume(clock).await?,
             progress,
         ),
         None => {
             let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-            order.require(&[OrderState::Paid, OrderState::Fulfilled], "refunded")?;
-            let amount = amount_to_refund(&order, request)?;
-            if amount.minor_units == 0 {
-                // The order was free. There is no money to send back, only stock.
-                return refunded(&mut claim, order).await;
+            let refund = new_refund(&order, request, time::from_system(clock.now()))?;
+            if refund.amount.as_ref().is_some_and(|amount| amount.minor_units == 0) {
+                return refund_free_order(&mut claim, order, refund).await;
             }
-            let progress = reserve(&mut claim, clock, order, amount).await?;
+            let progress = reserve(&mut claim, order, refund).await?;
             (Attempt { stripe, claim: &mut claim, progress: &progress }.start().await?, progress)
         }
     };
-
-    let mut order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-    let refund = order.refunds.iter_mut().find(|refund| refund.id == refund_id);
-    let refund = refund.expect("a refund is committed with its checkpoint");
-    let Outcome::Failed { cause } = outcome else {
-        refund.set_state(RefundState::Succeeded);
-        return refunded(&mut claim, order).await;
-    };
-    refund.set_state(RefundState::Failed);
-    order.save(claim.transaction().await?, None).await?;
-    Err(failed(&cause).with("refund_id", refund_id).into())
+    let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
+    finish(&mut claim, order, &refund_id, ending).await
 }
 
 fn check(request: &RefundOrderRequest) -> Result<Uuid, Status> {
@@ -71,6 +63,7 @@ fn check(request: &RefundOrderRequest) -> Result<Uuid, Status> {
         let fault = "must be more than zero; leave amount out to refund the rest";
         return Err(field::invalid("amount.minor_units", fault));
     }
+    restock::check_fields(&request.restock)?;
     Ok(order_id)
 }
 
@@ -87,7 +80,9 @@ fn amount_to_refund(order: &Order, request: &RefundOrderRequest) -> Result<Money
         return Err(field::invalid(format!("{name}.currency_code"), fault));
     }
 
-    let refundable = total - sum(order, RefundState::Succeeded) - sum(order, RefundState::Pending);
+    let spent = sum(order, RefundState::Succeeded) + sum(order, RefundState::Pending);
+    // One made in the dashboard can take the place of a pending one, which will then fail.
+    let refundable = (total - spent).max(0);
     let refuse = |reason: Reason| {
         let message = format!(
             "{refundable} minor units of {currency_code} are left to refund, once pending refunds \
@@ -103,42 +98,99 @@ fn amount_to_refund(order: &Order, request: &RefundOrderRequest) -> Result<Money
     if minor_units > refundable || (refundable == 0 && total > 0) {
         return refuse(REFUND_TOO_LARGE);
     }
-    if order.refunds.len() >= MAX_REFUNDS {
+    Ok(Money { currency_code, minor_units })
+}
+
+fn new_refund(
+    order: &LockedOrder,
+    request: &RefundOrderRequest,
+    now: Time,
+) -> Result<Refund, Status> {
+    order.require(&[OrderState::Paid, OrderState::Fulfilled], "refunded")?;
+    let amount = amount_to_refund(order, request)?;
+    restock::check_quantities(order, &request.restock)?;
+    if order.refunds.len() >= MAX_REFUNDS || !restock::has_room(order, &request.restock) {
         return Err(failed("too_many_refunds").into());
     }
-    Ok(Money { currency_code, minor_units })
+    Ok(Refund {
+        id: Uuid::now_v7().to_string(),
+        amount: Some(amount),
+        state: RefundState::Pending.into(),
+        create_time: Some(time::encode(now)),
+        restock: request.restock.clone(),
+        ..Refund::default()
+    })
+}
+
+/// There is no money to send back, only stock.
+async fn refund_free_order(
+    claim: &mut Claim,
+    mut order: LockedOrder,
+    refund: Refund,
+) -> Result<Order, Status> {
+    if !refund.restock.is_empty() {
+        order.refunds.push(Refund { state: RefundState::Succeeded.into(), ..refund });
+    }
+    order.follow_refunds();
+    order.save(claim.transaction().await?, Some(OrderEvent::Refunded)).await
 }
 
 /// Commits a pending refund together with the first checkpoint.
 async fn reserve(
     claim: &mut Claim,
-    clock: &Clock,
     mut order: LockedOrder,
-    amount: Money,
+    refund: Refund,
 ) -> Result<Progress, Status> {
     let progress = Progress {
-        refund_id: Uuid::now_v7().to_string(),
+        refund_id: refund.id.clone(),
         intent_id: order.payment_id.clone(),
-        amount,
-        first_sent: Time::from(clock.now()).timestamp(),
+        amount: refund.amount.clone().unwrap_or_default(),
+        first_sent: refund.create_time.unwrap_or_default().seconds,
     };
-    order.refunds.push(Refund {
-        id: progress.refund_id.clone(),
-        amount: Some(progress.amount.clone()),
-        state: RefundState::Pending.into(),
-        ..Refund::default()
-    });
+    order.refunds.push(refund);
     order.save(claim.transaction().await?, None).await?;
     claim.checkpoint(&progress).await?;
     Ok(progress)
 }
 
-async fn refunded(claim: &mut Claim, mut order: LockedOrder) -> Result<Order, Status> {
-    let returned = sum(&order, RefundState::Succeeded);
-    if order.total.as_ref().is_some_and(|total| total.minor_units == returned) {
-        order.set_state(OrderState::Refunded);
+async fn finish(
+    claim: &mut Claim,
+    mut order: LockedOrder,
+    refund_id: &str,
+    Ending { outcome, provider_id }: Ending,
+) -> Result<Order, Status> {
+    let index = order.refunds.iter().position(|refund| refund.id == refund_id);
+    let index = index.expect("a refund is committed with its checkpoint");
+    let refund = &mut order.refunds[index];
+    // Otherwise an event has settled it, and further events bring any later change.
+    if refund.state() == RefundState::Pending {
+        if refund.provider_id.is_empty() {
+            refund.provider_id = provider_id;
+        }
+        let was_made_by_hand =
+            matches!(outcome, Outcome::Refunded) && absorb_dashboard_refund(&mut order, index);
+        let event = settle(&mut order, index, outcome).filter(|_| !was_made_by_hand);
+        order.save_and_keep(claim.transaction().await?, event).await?;
     }
-    order.save(claim.transaction().await?, Some(OrderEvent::Refunded)).await
+    let refund = &order.refunds[index];
+    if refund.state() == RefundState::Failed {
+        return Err(failed(&refund.failure_reason).with("refund_id", refund_id).into());
+    }
+    Ok(Order::clone(&order))
+}
+
+/// An operator who forces the verdict `happened` may have made the refund in the dashboard instead,
+/// and its event may have come first. The two entries are then one refund.
+fn absorb_dashboard_refund(order: &mut Order, index: usize) -> bool {
+    let ours = &order.refunds[index];
+    let is_same = |later: &Refund| {
+        let is_from_dashboard = later.id == later.provider_id;
+        is_from_dashboard && later.amount == ours.amount && later.state() == RefundState::Succeeded
+    };
+    let found = order.refunds[index..].iter().position(is_same);
+    let Some(offset) = found.filter(|_| ours.provider_id.is_empty()) else { return false };
+    order.refunds[index].provider_id = order.refunds.remove(index + offset).provider_id;
+    true
 }
 
 fn failed(cause: &str) -> Error {

@@ -10,9 +10,10 @@ use onceward_api::v1::Money;
 use onceward_idempotency::{Claim, Clock, Verdict};
 use tonic::Status;
 
+use super::Outcome;
 use crate::{
     payments::{
-        stripe::{Error, Refund, RefundStatus, Stripe},
+        stripe::{Error, Refund, Stripe},
         unsettled::{BY_OPERATOR, forced_verdict, unsettled},
     },
     rpc::time::Time,
@@ -35,12 +36,10 @@ pub struct Progress {
     pub first_sent: i64,
 }
 
-pub enum Outcome {
-    Refunded,
-    /// No money moved, and none will.
-    Failed {
-        cause: String,
-    },
+pub struct Ending {
+    pub outcome: Outcome,
+    /// Empty unless the provider has shown the refund.
+    pub provider_id: String,
 }
 
 /// One attempt, under a claim that has been checkpointed. An error leaves the refund unfinished.
@@ -52,13 +51,13 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     /// Call this only just after the first checkpoint.
-    pub async fn start(mut self) -> Result<Outcome, Status> {
+    pub async fn start(mut self) -> Result<Ending, Status> {
         let answer = self.send().await?;
         self.read(answer)
     }
 
     /// Asks the provider what earlier attempts did, and sends the refund if they did nothing.
-    pub async fn resume(mut self, clock: &Clock) -> Result<Outcome, Status> {
+    pub async fn resume(mut self, clock: &Clock) -> Result<Ending, Status> {
         match self.find().await {
             Ok(Some(refund)) => return self.read(Ok(refund)),
             Ok(None) => {}
@@ -94,7 +93,8 @@ impl Attempt<'_> {
     }
 
     async fn find(&self) -> Result<Option<Refund>, Error> {
-        self.stripe.find_refund(&self.progress.intent_id, &self.progress.refund_id).await
+        let refunds = self.stripe.refunds(&self.progress.intent_id).await?;
+        Ok(refunds.into_iter().find(|refund| refund.refund_id() == Some(&self.progress.refund_id)))
     }
 
     async fn send(&self) -> Result<Result<Refund, Error>, Status> {
@@ -103,23 +103,20 @@ impl Attempt<'_> {
         Ok(self.stripe.create_refund(&key, intent_id, amount, refund_id).await)
     }
 
-    fn read(&mut self, answer: Result<Refund, Error>) -> Result<Outcome, Status> {
+    fn read(&mut self, answer: Result<Refund, Error>) -> Result<Ending, Status> {
         match answer {
-            Ok(refund) => match refund.status {
-                Some(RefundStatus::Succeeded) => Ok(Outcome::Refunded),
-                Some(RefundStatus::Failed) => Ok(failed(refund.failure())),
-                Some(RefundStatus::Pending) | None => {
-                    self.unsettled("it is pending at the provider")
-                }
+            Ok(refund) => match Outcome::of(&refund) {
+                Some(outcome) => Ok(Ending { outcome, provider_id: refund.id }),
+                None => self.unsettled("it is pending at the provider"),
             },
             Err(Error::Refused(code)) => Ok(failed(code)),
             Err(error) => self.unsettled(error),
         }
     }
 
-    fn unsettled(&mut self, why: impl Display) -> Result<Outcome, Status> {
+    fn unsettled(&mut self, why: impl Display) -> Result<Ending, Status> {
         match forced_verdict(self.claim) {
-            Some(Verdict::Happened) => return Ok(Outcome::Refunded),
+            Some(Verdict::Happened) => return Ok(unconfirmed(Outcome::Refunded)),
             Some(Verdict::DidNotHappen) => return Ok(failed(BY_OPERATOR)),
             None => {}
         }
@@ -131,6 +128,10 @@ impl Attempt<'_> {
     }
 }
 
-fn failed(cause: impl Into<String>) -> Outcome {
-    Outcome::Failed { cause: cause.into() }
+fn failed(cause: impl Into<String>) -> Ending {
+    unconfirmed(Outcome::Failed { cause: cause.into() })
+}
+
+fn unconfirmed(outcome: Outcome) -> Ending {
+    Ending { outcome, provider_id: String::new() }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use sqlx::{PgConnection, PgPool};
 
 use super::answer::Answer;
+use super::events;
 use super::intents::Intent;
 
 const PAGE: &str = r#"<!doctype html>
@@ -47,12 +48,16 @@ pub async fn decide(
     Path(client_secret): Path<String>,
     Form(decision): Form<Decision>,
 ) -> Result<&'static str, Answer> {
-    let (status, error, told) = match decision.outcome {
-        Outcome::Complete => {
-            ("succeeded", None, "The challenge is complete. Retry PayOrder with the same key.\n")
-        }
+    let (status, event, error, told) = match decision.outcome {
+        Outcome::Complete => (
+            "succeeded",
+            "payment_intent.succeeded",
+            None,
+            "The challenge is complete. Retry PayOrder with the same key.\n",
+        ),
         Outcome::Fail => (
             "requires_payment_method",
+            "payment_intent.payment_failed",
             Some(json!({
                 "type": "invalid_request_error",
                 "code": "payment_intent_authentication_failure",
@@ -64,6 +69,7 @@ pub async fn decide(
     let mut transaction = pool.begin().await?;
     let mut intent = challenged(&mut transaction, &client_secret).await?;
     intent.change(&mut transaction, status, error).await?;
+    events::queue(&mut transaction, event, &intent.json()).await?;
     transaction.commit().await?;
     Ok(told)
 }
@@ -71,9 +77,7 @@ pub async fn decide(
 /// The intent that has this secret, if it is still waiting for its customer.
 async fn challenged(db: &mut PgConnection, client_secret: &str) -> Result<Intent, Answer> {
     let missing = || Answer::not_found("challenge");
-    let (id, _) = (client_secret.split_once("_secret_"))
-        .filter(|(id, _)| !id.contains('\0'))
-        .ok_or_else(missing)?;
+    let (id, _) = client_secret.split_once("_secret_").ok_or_else(missing)?;
     let intent = Intent::lock(db, id).await?;
     if intent.client_secret != client_secret {
         return Err(missing());

@@ -18,7 +18,7 @@ pub struct Intent {
     pub id: String,
     pub client_secret: String,
     pub amount: i64,
-    currency: String,
+    pub currency: String,
     metadata: Value,
     pub status: String,
     last_payment_error: Option<Value>,
@@ -29,7 +29,7 @@ pub struct Intent {
 impl Intent {
     pub async fn lock(db: &mut PgConnection, id: &str) -> Result<Self, Answer> {
         sqlx::query_as("SELECT * FROM intents WHERE id = $1 FOR NO KEY UPDATE")
-            .bind(id)
+            .bind(Some(id).filter(|id| !id.contains('\0')))
             .fetch_optional(db)
             .await?
             .ok_or_else(|| Answer::not_found("payment_intent"))
@@ -63,10 +63,19 @@ impl Intent {
         self.status.starts_with("requires_")
     }
 
+    async fn has_customer(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        let query = sqlx::query("SELECT FROM customer_intents WHERE intent_id = $1");
+        Ok(query.bind(&self.id).fetch_optional(db).await?.is_some())
+    }
+
+    pub fn json(&self) -> Value {
+        let mut intent = json!(self);
+        intent["object"] = json!("payment_intent");
+        intent
+    }
+
     fn answer(&self) -> Answer {
-        let mut body = json!(self);
-        body["object"] = json!("payment_intent");
-        Answer::ok(body)
+        Answer::ok(self.json())
     }
 
     /// The challenge's URL follows the request's `Host`, since a restart may move the sandbox.
@@ -91,6 +100,10 @@ pub async fn create(db: &mut PgConnection, params: &Params) -> Result<Answer, An
     if amount > MAX_AMOUNT {
         return Err(Answer::invalid("amount_too_large", "The amount has more than eight digits."));
     }
+    let customer: Option<String> = params.optional("customer")?;
+    if customer.as_ref().is_some_and(|customer| !customer.starts_with("cus_")) {
+        return Err(Answer::not_found("customer").with_status(StatusCode::BAD_REQUEST));
+    }
     let id = format!("pi_sandbox{}", Uuid::now_v7().simple());
     let intent: Intent = sqlx::query_as(
         "INSERT INTO intents (id, client_secret, amount, currency, metadata, status)
@@ -101,8 +114,12 @@ pub async fn create(db: &mut PgConnection, params: &Params) -> Result<Answer, An
     .bind(amount)
     .bind(currency)
     .bind(params.metadata())
-    .fetch_one(db)
+    .fetch_one(&mut *db)
     .await?;
+    if customer.is_some() {
+        let insert = sqlx::query("INSERT INTO customer_intents (intent_id) VALUES ($1)");
+        insert.bind(&id).execute(db).await?;
+    }
     Ok(intent.answer())
 }
 
@@ -119,6 +136,14 @@ pub async fn confirm(
     }
     match payment_method.as_str() {
         "pm_card_visa" => intent.change(db, "succeeded", None).await?,
+        "pm_card_saved" if intent.has_customer(db).await? => {
+            intent.change(db, "succeeded", None).await?;
+        }
+        "pm_card_saved" => {
+            let message = "This card belongs to a customer, and the intent has none.";
+            let error = json!({ "type": "invalid_request_error", "message": message });
+            return Ok(Answer::error(StatusCode::BAD_REQUEST, error));
+        }
         "pm_card_authenticationRequired" => intent.change(db, "requires_action", None).await?,
         "pm_card_chargeDeclined" => {
             let error = json!({

@@ -5,6 +5,9 @@
 
 mod answer;
 mod challenge;
+mod dashboard;
+mod disputes;
+mod events;
 mod idempotency;
 mod intents;
 mod params;
@@ -24,10 +27,11 @@ use sha2::{Digest, Sha256};
 use sqlx::PgPool;
 
 use self::answer::Answer;
+pub use self::events::send_events;
 
-pub const QUERIES: &[IndexedQuery] = &[idempotency::KEEP];
+pub const QUERIES: &[IndexedQuery] = &[idempotency::KEEP, events::TAKE_DUE];
 
-/// The sandbox's routes. Those under `/v1` need `api_key`; a challenge's page needs only its URL.
+/// The sandbox's routes. Those under `/v1` need `api_key`; a page needs only its URL.
 pub fn router(pool: PgPool, api_key: &SecretString) -> Router {
     let bearer = Sha256::digest(format!("Bearer {}", api_key.expose_secret()));
     Router::new()
@@ -35,8 +39,10 @@ pub fn router(pool: PgPool, api_key: &SecretString) -> Router {
         .route("/v1/payment_intents/{id}", get(intents::retrieve))
         .route("/v1/payment_intents/{id}/{action}", post(idempotency::write))
         .route("/v1/refunds", post(idempotency::write).get(refunds::list))
+        .route("/v1/disputes/{id}", get(disputes::retrieve))
         .route_layer(middleware::from_fn_with_state(Arc::from(&bearer[..]), authenticate))
         .route("/challenges/{client_secret}", get(challenge::show).post(challenge::decide))
+        .route("/payments/{id}", get(dashboard::show).post(dashboard::act))
         .with_state(pool)
 }
 

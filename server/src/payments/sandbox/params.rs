@@ -14,8 +14,9 @@ use super::answer::Answer;
 pub struct Params(BTreeMap<String, String>);
 
 impl Params {
+    /// An empty value is none, as in a form's field that was left blank.
     pub fn optional<T: FromStr>(&self, name: &str) -> Result<Option<T>, Answer> {
-        (self.0.get(name).map(|value| value.parse()).transpose())
+        (self.0.get(name).filter(|value| !value.is_empty()).map(|value| value.parse()).transpose())
             .map_err(|_| Answer::invalid("parameter_invalid", &format!("{name} is malformed.")))
     }
 

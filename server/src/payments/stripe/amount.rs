@@ -19,6 +19,16 @@ pub fn in_stripe_units(amount: &Money) -> Result<i64, Error> {
     }
 }
 
+/// The reverse. Stripe takes only whole amounts of ISK and UGX.
+pub fn from_stripe_units(units: i64, currency_code: &str) -> Money {
+    let minor_units = match currency_code {
+        "ISK" | "UGX" => units / 100,
+        "MGA" => units.saturating_mul(100),
+        _ => units,
+    };
+    Money { currency_code: currency_code.to_owned(), minor_units }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -28,7 +38,7 @@ mod tests {
     }
 
     #[test]
-    fn amounts_are_sent_in_stripes_unit() {
+    fn amounts_are_sent_and_read_in_stripes_unit() {
         for (currency, expected) in [
             ("USD", 500),
             ("JPY", 500),
@@ -39,6 +49,7 @@ mod tests {
             ("MGA", 5),
         ] {
             assert_eq!(sent(currency, 500), Ok(expected), "{currency}");
+            assert_eq!(from_stripe_units(expected, currency).minor_units, 500, "{currency}");
         }
     }
 

@@ -4,8 +4,10 @@
 
 mod amount;
 mod error;
+mod event;
 mod log;
 mod objects;
+mod signature;
 
 use std::time::Duration;
 
@@ -19,19 +21,26 @@ use tracing::Instrument;
 use url::Url;
 use uuid::Uuid;
 
-use self::amount::in_stripe_units;
-pub use self::error::Error;
-use self::log::Log;
-pub use self::objects::{Intent, IntentStatus, Refund, RefundStatus};
-use self::objects::{Page, Problem};
+pub use self::{
+    amount::from_stripe_units,
+    error::Error,
+    event::{Event, Topic},
+    objects::{Dispute, DisputeStatus, Intent, IntentStatus, Refund, RefundStatus},
+    signature::SigningSecret,
+};
+use self::{
+    amount::in_stripe_units,
+    log::Log,
+    objects::{Page, Problem},
+};
 
 /// Pinned, so that an account's own default cannot change what an answer means.
-const API_VERSION: &str = "2026-09-30.endive";
+pub const API_VERSION: &str = "2026-09-30.endive";
 
 /// Far more than a full page of refunds takes.
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 
-/// How many pages of a hundred refunds are searched.
+/// How many pages of a hundred refunds are read.
 const MAX_REFUND_PAGES: usize = 100;
 
 /// A client for one Stripe account.
@@ -77,6 +86,7 @@ impl Stripe {
         key: &str,
         amount: &Money,
         order_id: Uuid,
+        customer: Option<&str>,
     ) -> Result<Intent, Error> {
         let form = [
             ("amount", in_stripe_units(amount)?.to_string()),
@@ -84,6 +94,8 @@ impl Stripe {
             ("allowed_payment_method_types[]", "card".to_owned()),
             ("metadata[order_id]", order_id.to_string()),
         ];
+        let customer = customer.map(|customer| ("customer", customer.to_owned()));
+        let form = Vec::from_iter(form.into_iter().chain(customer));
         self.send(self.post(&["payment_intents"], key).form(&form)).await
     }
 
@@ -127,25 +139,25 @@ impl Stripe {
         self.send(self.post(&["refunds"], key).form(&form)).await
     }
 
-    /// Looks for a refund among those of its intent. Unlike Stripe's search, a list does not lag.
-    pub async fn find_refund(
-        &self,
-        intent_id: &str,
-        refund_id: &str,
-    ) -> Result<Option<Refund>, Error> {
-        let mut after = None;
+    /// An intent's refunds, newest first. Unlike Stripe's search, a list does not lag.
+    pub async fn refunds(&self, intent_id: &str) -> Result<Vec<Refund>, Error> {
+        let mut refunds: Vec<Refund> = Vec::new();
         for _ in 0..MAX_REFUND_PAGES {
             let request = (self.http.get(self.url(&["refunds"])))
                 .query(&[("payment_intent", intent_id), ("limit", "100")])
-                .query(&[("starting_after", after)]);
+                .query(&[("starting_after", refunds.last().map(|refund| &refund.id))]);
             let page: Page<Refund> = self.send(request).await?;
-            after = page.data.last().map(|refund| refund.id.clone());
-            let found = page.data.into_iter().find(|refund| refund.is(refund_id));
-            if found.is_some() || !page.has_more {
-                return Ok(found);
+            refunds.extend(page.data);
+            if !page.has_more {
+                return Ok(refunds);
             }
         }
-        Err(Error::Unknown("the payment has too many refunds to search".to_owned()))
+        Err(Error::Unknown("the payment has too many refunds to list".to_owned()))
+    }
+
+    /// Reads a dispute as it is now.
+    pub async fn dispute(&self, id: &str) -> Result<Dispute, Error> {
+        self.send(self.http.get(self.url(&["disputes", id]))).await
     }
 
     fn post(&self, path: &[&str], key: &str) -> RequestBuilder {

@@ -1,6 +1,7 @@
-//! The fields of Stripe's objects that payments and refunds read.
+//! The fields of Stripe's objects that are read.
 
 use serde::Deserialize;
+use uuid::Uuid;
 
 /// A PaymentIntent. It has no `Debug`, which keeps its client secret out of logs.
 #[derive(Deserialize)]
@@ -11,9 +12,15 @@ pub struct Intent {
     pub client_secret: Option<String>,
     last_payment_error: Option<Problem>,
     next_action: Option<NextAction>,
+    metadata: Option<Metadata>,
 }
 
 impl Intent {
+    /// The order that it was created for. The account may have other systems' intents too.
+    pub fn order_id(&self) -> Option<Uuid> {
+        self.metadata.as_ref()?.order_id.as_ref()?.parse().ok()
+    }
+
     /// Stripe can cancel an intent that is processing only in rare cases, so that one is waited for.
     pub fn can_be_cancelled(&self) -> bool {
         use IntentStatus::*;
@@ -93,9 +100,13 @@ pub(super) fn printable(code: &str) -> String {
 #[derive(Deserialize)]
 pub struct Refund {
     pub id: String,
+    pub amount: i64,
+    /// In Unix seconds. The answers that the sandbox of 0.1.0 has stored for replay lack it.
+    #[serde(default)]
+    pub created: i64,
     pub status: Option<RefundStatus>,
     failure_reason: Option<String>,
-    metadata: Option<RefundMetadata>,
+    metadata: Option<Metadata>,
 }
 
 impl Refund {
@@ -104,10 +115,9 @@ impl Refund {
         printable(self.failure_reason.as_deref().unwrap_or("unknown"))
     }
 
-    /// Whether this was created for the order's refund of that id.
-    pub(super) fn is(&self, refund_id: &str) -> bool {
-        let ours = self.metadata.as_ref().and_then(|metadata| metadata.refund_id.as_deref());
-        ours == Some(refund_id)
+    /// The id of the order's refund that this was created for. One from the dashboard has none.
+    pub fn refund_id(&self) -> Option<&str> {
+        self.metadata.as_ref()?.refund_id.as_deref()
     }
 }
 
@@ -123,7 +133,30 @@ pub enum RefundStatus {
 }
 
 #[derive(Deserialize)]
-struct RefundMetadata {
+pub struct Dispute {
+    pub id: String,
+    pub amount: i64,
+    /// In Unix seconds.
+    pub created: i64,
+    pub status: DisputeStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DisputeStatus {
+    /// Also an inquiry that was closed, and a dispute that never became a chargeback.
+    #[serde(alias = "warning_closed", alias = "prevented")]
+    Won,
+    Lost,
+    /// It needs a response, or is under review.
+    #[serde(other)]
+    Open,
+}
+
+/// Our own ids, on the objects that we create.
+#[derive(Deserialize)]
+struct Metadata {
+    order_id: Option<String>,
     refund_id: Option<String>,
 }
 

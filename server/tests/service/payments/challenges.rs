@@ -1,13 +1,13 @@
 //! 3-D Secure.
 
-use onceward_api::v1::{Order, OrderState};
+use onceward_api::v1::{CancelOrderRequest, Order, OrderState};
 use tonic::{Code, Status};
 
 use super::{
     provider::{Call, Fault},
     till::*,
 };
-use crate::harness::{Deployment, Refusal, eventually};
+use crate::harness::{Deployment, Refusal, eventually, keyed};
 
 /// Presses `complete` or `fail` on the page that an answer points to.
 pub async fn decide(answer: &Result<Order, Status>, outcome: &str) -> http::StatusCode {
@@ -101,5 +101,74 @@ async fn a_step_of_the_databases_clock_does_not_cancel_a_challenge() {
 
     decide(&asked, "complete").await;
     persist(pay).await.unwrap();
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn cancelling_calls_off_a_challenge_and_ends_its_payment() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let (id, bystander) = (till.api.unpaid_order().await, till.api.unpaid_order().await);
+    let other = till.api.pay("other", &bystander, CHALLENGED).await;
+    let pay = async || till.api.pay("pay", &id.to_uppercase(), CHALLENGED).await;
+    let asked = pay().await;
+
+    assert_eq!(till.api.call_off(&id).await.unwrap().state(), OrderState::Cancelled);
+    assert_eq!(decide(&asked, "complete").await, 400);
+    till.api.until_finished("pay").await;
+    assert_eq!(pay().await.fact("decline_code"), "order_cancelled");
+    assert_eq!(till.audit(&id).await, unpaid(OrderState::Cancelled));
+    assert_eq!(decide(&other, "complete").await, 200);
+}
+
+#[tokio::test]
+async fn a_challenge_met_while_it_is_being_called_off_pays_the_order() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let asked = till.api.pay("pay", &id, CHALLENGED).await;
+    let gate = till.provider.hold(&id, Call::Cancel, Fault::HoldBefore);
+    let (refused, ()) = tokio::join!(till.api.call_off(&id), async {
+        gate.reached().await;
+        assert_eq!(decide(&asked, "complete").await, 200);
+        gate.open();
+    });
+    assert_eq!(refused.reason(), "WRONG_ORDER_STATE");
+    till.api.until_finished("pay").await;
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}
+
+#[tokio::test]
+async fn an_order_is_not_cancelled_until_the_provider_confirms_it() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    till.api.pay("pay", &id, CHALLENGED).await.unwrap_err();
+    let cancel = async || {
+        let request = keyed("cancel", CancelOrderRequest { order_id: id.clone() });
+        till.api.shop().cancel_order(request).await
+    };
+    till.provider.inject(&id, Call::Cancel, Fault::LoseRequest);
+    assert_eq!(cancel().await.reason(), "PAYMENT_UNSETTLED");
+    assert_eq!(till.api.order(&id).await.state(), OrderState::Paying);
+
+    till.provider.inject(&id, Call::Cancel, Fault::LoseResponse);
+    cancel().await.unwrap();
+    assert_eq!(till.audit(&id).await, unpaid(OrderState::Cancelled));
+}
+
+#[tokio::test]
+async fn a_slow_cancellation_leaves_the_next_payment_alone() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    till.api.pay("first", &id, CHALLENGED).await.unwrap_err();
+    let gate = till.provider.hold(&id, Call::Cancel, Fault::HoldAfter);
+    let (refused, asked) = tokio::join!(till.api.call_off(&id), async {
+        gate.reached().await;
+        assert_eq!(till.api.pay("first", &id, CHALLENGED).await.reason(), "PAYMENT_DECLINED");
+        let asked = till.api.pay("second", &id, CHALLENGED).await;
+        gate.open();
+        asked
+    });
+    assert_eq!(refused.fact("state"), "ORDER_STATE_PAYING");
+    decide(&asked, "complete").await;
+    till.api.pay("second", &id, CHALLENGED).await.unwrap();
     assert_eq!(till.audit(&id).await, paid(&[]));
 }

@@ -102,3 +102,22 @@ async fn a_total_that_the_provider_cannot_charge_is_declined() {
         till.api.call_off(&id).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_saved_card_pays_only_together_with_its_customer() {
+    let till = Till::open(&NO_RECOVERY).await;
+    let id = till.api.unpaid_order().await;
+    let pay = async |customer: &str| {
+        let request = PayOrderRequest {
+            order_id: id.clone(),
+            payment_method: "pm_card_saved".into(),
+            provider_customer: customer.into(),
+        };
+        till.api.shop().pay_order(request).await
+    };
+    assert_eq!(pay(&"c".repeat(256)).await.field(), "provider_customer");
+    assert_eq!(pay("").await.fact("decline_code"), "invalid_request_error");
+    assert_eq!(pay("nobody").await.fact("decline_code"), "resource_missing");
+    pay("cus_ada").await.unwrap();
+    assert_eq!(till.audit(&id).await, paid(&[]));
+}

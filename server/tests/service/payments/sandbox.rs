@@ -25,7 +25,7 @@ impl Bare {
     }
 
     async fn create(&self, key: &str, cents: i64) -> Result<String, Error> {
-        Ok(self.stripe.create_intent(key, &usd(cents).unwrap(), Uuid::nil()).await?.id)
+        Ok(self.stripe.create_intent(key, &usd(cents).unwrap(), Uuid::nil(), None).await?.id)
     }
 }
 

@@ -46,6 +46,9 @@ async fn settings_that_cannot_be_right_stop_the_server_with_their_cause() {
     for (flags, cause) in [
         (&["--stripe-key", "sk_test_hidden", "--sandbox-payments"][..], "set only one"),
         (&["--stripe-url", plain], "needs --stripe-key"),
+        (&["--stripe-webhook-secret", "whsec_hidden"], "needs --stripe-key"),
+        (&["--sandbox-payments", "--stripe-webhook-secret", ""], "begins with whsec_"),
+        (&["--sandbox-payments", "--stripe-webhook-secret", "whsec_hidden\n"], "line breaks"),
         (&["--stripe-key", "", "--stripe-url", plain], "is empty"),
         (&["--stripe-key", "pk_test_hidden", "--stripe-url", plain], "publishable"),
         (&["--stripe-key", "sk_test_hidden\n", "--stripe-url", plain], "line break"),

@@ -92,9 +92,9 @@ impl Till {
         (order.state(), ledger)
     }
 
-    async fn events(&self, id: &str, kind: &str) -> i64 {
+    pub async fn events(&self, id: &str, kind: &str) -> i64 {
         let rows = format!(
-            "onceward.outbox WHERE type = 'order.{kind}' AND position('{id}'::bytea IN resource) > 0"
+            "onceward.outbox WHERE ltrim(type, '+') = 'order.{kind}' AND position('{id}'::bytea IN resource) > 0"
         );
         self.deployment.count(&rows).await
     }
@@ -169,6 +169,11 @@ impl Api {
 
     pub async fn call_off(&self, id: &str) -> Result<Order, Status> {
         Ok(self.shop().cancel_order(CancelOrderRequest { order_id: id.into() }).await?.into_inner())
+    }
+
+    pub async fn fulfil(&self, id: &str) -> Result<Order, Status> {
+        let request = FulfillOrderRequest { order_id: id.into(), tracking: None };
+        Ok(self.shop().fulfill_order(request).await?.into_inner())
     }
 
     /// Settles a key that was first sent just now.

@@ -120,6 +120,13 @@ impl Provider {
         forget.execute(&self.shared.pool).await.unwrap();
     }
 
+    /// Removes the events that the provider has queued, and returns their bodies, oldest first.
+    pub async fn take_events(&self) -> Vec<String> {
+        let sql = "WITH taken AS (DELETE FROM sandbox_events RETURNING *)
+                   SELECT body FROM taken ORDER BY id";
+        sqlx::query_scalar(sql).fetch_all(&self.shared.pool).await.unwrap()
+    }
+
     /// Waits until no call is in flight, including those whose caller has gone.
     pub async fn quiet(&self) {
         self.shared.calls.close();
@@ -149,7 +156,9 @@ impl Provider {
             "SELECT ARRAY(SELECT amount FROM intents
                           WHERE id = ANY ($1) AND status = 'succeeded' ORDER BY id),
                     ARRAY(SELECT amount FROM refunds
-                          WHERE intent_id = ANY ($1) AND metadata->>'refund_id' <> ALL ($2)
+                          WHERE intent_id = ANY ($1)
+                              AND coalesce(metadata->>'refund_id', '') <> ALL ($2)
+                              AND id NOT IN (SELECT id FROM failed_refunds)
                           ORDER BY id)",
         )
         .bind(intents)
