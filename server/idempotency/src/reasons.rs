@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_support::lock;
+use onceward_support::{is_lock_timeout, lock};
 
 use crate::error::{Code, Conflict, Error, Finality, Reason};
 
@@ -42,7 +42,6 @@ pub const DATABASE_UNAVAILABLE: Reason = Reason(Code::Unavailable, "DATABASE_UNA
 pub const INTERNAL: Reason = Reason(Code::Internal, "INTERNAL");
 
 const SERIALIZATION_FAILURE: &str = "40001";
-const LOCK_TIMEOUT: &str = "55P03";
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 pub(crate) fn in_progress() -> Error {
@@ -84,7 +83,7 @@ impl From<sqlx::Error> for Error {
         if !is_transient(&cause, &sqlstate) {
             tracing::error!("a query failed: {cause}");
         } else if !sqlstate.starts_with("40") && is_due_in_log(&sqlstate) {
-            let fault = if sqlstate == LOCK_TIMEOUT {
+            let fault = if is_lock_timeout(&cause) {
                 "a row or table stays locked"
             } else {
                 "the database is unavailable"
@@ -106,7 +105,7 @@ pub(crate) fn unlogged(cause: sqlx::Error) -> Error {
     };
     error.0.conflict = match &*sqlstate {
         SERIALIZATION_FAILURE | "40P01" => Some(Conflict::Serialization),
-        LOCK_TIMEOUT => Some(Conflict::LockTimeout),
+        _ if is_lock_timeout(&cause) => Some(Conflict::LockTimeout),
         _ => None,
     };
     error.caused_by(cause)
@@ -122,10 +121,11 @@ fn sqlstate(error: &sqlx::Error) -> String {
 
 fn is_transient(error: &sqlx::Error, sqlstate: &str) -> bool {
     use sqlx::Error::*;
-    // Connection, rollback, resources, operator intervention, system; then a read-only server, an
-    // idle transaction and a lock timeout.
-    const SQLSTATES: [&str; 8] = ["08", "40", "53", "57", "58", "25006", "25P03", LOCK_TIMEOUT];
+    // Connection, rollback, resources, operator intervention, system; then a read-only server and
+    // an idle transaction.
+    const SQLSTATES: [&str; 7] = ["08", "40", "53", "57", "58", "25006", "25P03"];
     matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed)
+        || is_lock_timeout(error)
         || SQLSTATES.iter().any(|start| sqlstate.starts_with(start))
 }
 

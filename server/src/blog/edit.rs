@@ -56,7 +56,8 @@ pub async fn save(
     match changes.into_writes().run(connection, "update a post").await {
         Ok(()) => Ok(post),
         Err(error) => Err(match error.as_database_error().and_then(|error| error.constraint()) {
-            Some("posts_by_slug") => slug_taken(&post.slug).into(),
+            // Citus appends the number of the shard.
+            Some(name) if name.starts_with("posts_by_slug") => slug_taken(&post.slug).into(),
             _ => database_error(error),
         }),
     }

@@ -59,13 +59,13 @@ pub const UPDATE: &str = concat!(
          version = new.version, update_time = new.now
      FROM ",
     input_posts!(),
-    " WHERE old.ctid = (SELECT ctid FROM posts WHERE id = new.id)"
+    " WHERE old.id = new.id AND old.id = ANY((SELECT id FROM input)::uuid[])"
 );
 
 /// Locks the posts that are still as they were read, in the order in which views lock them too.
 macro_rules! lock_unchanged {
     () => {
-        "SELECT FROM posts, input
+        "SELECT 1 FROM posts, input
          WHERE id = ANY(ids) AND (
              SELECT (version, view_count, is_unannounced)
                  = (versions[place], view_counts[place], unannounced[place])

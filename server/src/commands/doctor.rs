@@ -64,6 +64,12 @@ fn print(report: &Report) -> io::Result<()> {
     let Report { indexes, unscanned, .. } = report;
     let age = table::age(Duration::from_secs(report.statistics_age_seconds));
     table::print(format!("Indexes examined: {indexes}. Scans have been counted for {age}."))?;
+    if report.has_citus {
+        table::print(
+            "Citus runs the queries on its workers, so their plans, the sizes of indexes and \
+             whether one is unused cannot be checked here.",
+        )?;
+    }
     if *unscanned > 0 {
         table::print(format!(
             "Never scanned, but too soon to call unused: {unscanned} (see --unused-after)."
@@ -93,6 +99,7 @@ fn plan_row(check: &Check) -> [String; 4] {
         Verdict::SmallTable => "small table",
         Verdict::Faulty => "FAULTY",
         Verdict::NotPermitted => "not permitted",
+        Verdict::OnWorker => "not checked",
     };
     [check.query.into(), check.index.into(), verdict.into(), or_dash(check.pages)]
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use onceward_support::has_citus;
 use serde::Deserialize;
 use sqlx::{FromRow, PgConnection};
 
@@ -10,6 +11,7 @@ pub struct Catalog {
     pub foreign_keys: Vec<ForeignKey>,
     /// For how long scans have been counted: zero if counting is turned off.
     pub statistics_age: Duration,
+    pub has_citus: bool,
 }
 
 #[derive(Debug, FromRow)]
@@ -110,6 +112,7 @@ impl Catalog {
             sqlx::query_scalar(STATISTICS_AGE).fetch_one(&mut *connection).await?;
         let seconds = seconds.and_then(|seconds| u64::try_from(seconds).ok());
         Ok(Self {
+            has_citus: has_citus(connection).await?,
             indexes: sqlx::query_as(include_str!("indexes.sql"))
                 .fetch_all(&mut *connection)
                 .await?,

@@ -55,7 +55,9 @@ pub async fn examine(
         Site::any_has(&index.schema) && queries.iter().any(|query| query.index == index.name)
     });
     let mut unscanned = 0;
-    if catalog.statistics_age < thresholds.unused_after {
+    if catalog.has_citus {
+        findings.retain(|finding| finding.kind != Kind::Unused);
+    } else if catalog.statistics_age < thresholds.unused_after {
         unscanned = findings.extract_if(.., |finding| finding.kind == Kind::Unused).count();
     }
 
@@ -66,10 +68,16 @@ pub async fn examine(
     if !ours.is_empty() {
         site.enter(&mut connection).await?;
         connection.execute(database::SESSION).await?;
-        let (checked, faults) =
-            plans::check(&mut connection, site, &ours, queries, thresholds.small_table)
-                .await
-                .context("cannot check the plans")?;
+        let (checked, faults) = plans::check(
+            &mut connection,
+            site,
+            &ours,
+            queries,
+            thresholds.small_table,
+            catalog.has_citus,
+        )
+        .await
+        .context("cannot check the plans")?;
         checks = checked;
         findings.extend(faults);
     }
@@ -82,5 +90,6 @@ pub async fn examine(
         indexes: catalog.indexes.len(),
         unscanned,
         statistics_age_seconds: catalog.statistics_age.as_secs(),
+        has_citus: catalog.has_citus,
     })
 }

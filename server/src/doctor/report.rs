@@ -16,6 +16,8 @@ pub struct Report {
     /// How many more would be called unused, were the statistics old enough.
     pub unscanned: usize,
     pub statistics_age_seconds: u64,
+    /// If so, no plan is checked and no index is called unused: only the workers run queries.
+    pub has_citus: bool,
 }
 
 impl Report {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use onceward_api::v1::OrderState;
 use onceward_idempotency::Clock;
-use onceward_support::{IndexedQuery, Next, PollWindow, lock};
+use onceward_support::{IndexedQuery, Next, PollWindow, begin_statement, is_lock_timeout, lock};
 use serde_json::json;
 use sqlx::{PgPool, PgTransaction};
 
@@ -20,7 +20,7 @@ use crate::{
 
 const BATCH: usize = 100;
 /// Orders that are being placed may be waiting for the locks that this transaction holds.
-const BEGIN: &str = "BEGIN; SET LOCAL lock_timeout = '50ms'";
+const LOCK_TIMEOUT: Duration = Duration::from_millis(50);
 /// Beyond this many, a product that is locked at one look is taken to be stuck.
 const MAX_PROBES: usize = 10;
 
@@ -106,10 +106,6 @@ impl Expiry {
     }
 
     async fn begin(&self) -> sqlx::Result<PgTransaction<'static>> {
-        self.pool.begin_with(BEGIN).await
+        self.pool.begin_with(begin_statement("", LOCK_TIMEOUT, true)).await
     }
-}
-
-fn is_lock_timeout(error: &sqlx::Error) -> bool {
-    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "55P03")
 }

@@ -10,6 +10,7 @@ mod indexed_query;
 mod mutex;
 mod poll_window;
 pub mod trace;
+mod transaction;
 
 pub use background::{Next, repeat};
 pub use batcher::{Batch, Batcher};
@@ -19,3 +20,4 @@ pub use fault_log::FaultLog;
 pub use indexed_query::IndexedQuery;
 pub use mutex::lock;
 pub use poll_window::{Poll, PollWindow};
+pub use transaction::{begin_statement, is_contended, is_lock_timeout};

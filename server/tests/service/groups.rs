@@ -143,7 +143,7 @@ async fn a_group_of_orders_equals_one_at_a_time_while_products_change() {
     let deployment = &Deployment::new().await;
     deployment
         .execute(
-            "INSERT INTO onceward.products (sku, name, currency, price, available)
+            "INSERT INTO products (sku, name, currency, price, available)
              VALUES ('a', 'A', 'USD', 1, 130), ('b', 'B', 'USD', 2, 245), ('c', 'C', 'EUR', 3, 3)",
         )
         .await;
@@ -157,14 +157,14 @@ async fn a_group_of_orders_equals_one_at_a_time_while_products_change() {
         "",
         "",
         "",
-        "UPDATE onceward.products SET available = available + 40",
-        "UPDATE onceward.products SET available = 9 WHERE sku = 'a'",
-        "UPDATE onceward.products SET price = price + 1 WHERE sku = 'b'",
-        "UPDATE onceward.products SET name = name || '!' WHERE sku = 'a'",
-        "UPDATE onceward.products SET currency = 'EUR'",
+        "UPDATE products SET available = available + 40",
+        "UPDATE products SET available = 9 WHERE sku = 'a'",
+        "UPDATE products SET price = price + 1 WHERE sku = 'b'",
+        "UPDATE products SET name = name || '!' WHERE sku = 'a'",
+        "UPDATE products SET currency = 'EUR'",
     ];
     let state = "SELECT string_agg((sku, available, reserved)::text, '' ORDER BY sku)
-        || (SELECT (count(*), sum(total))::text FROM onceward.orders) FROM onceward.products";
+        || (SELECT (count(*), sum(total))::text FROM orders) FROM products";
 
     let gist = |order: Order| (order.lines, order.total);
     Subject { deployment, handler: create_order(deployment), state, gist }
@@ -178,8 +178,7 @@ async fn a_large_group_of_orders_sells_exactly_what_a_rival_has_left() {
         let deployment = Deployment::new().await;
         let server = deployment.serve().await;
         server.api().stock("mug", 900, before).await;
-        let rival =
-            deployment.hold(&format!("UPDATE onceward.products SET available = {after}")).await;
+        let rival = deployment.hold(&format!("UPDATE products SET available = {after}")).await;
         let handler = create_order(&deployment);
         let baskets =
             (0..100).map(|_| handler.parse("1", basket(&[("mug", 1)])).unwrap()).collect();
@@ -193,7 +192,7 @@ async fn a_large_group_of_orders_sells_exactly_what_a_rival_has_left() {
 
         assert_eq!(results.unwrap().iter().flatten().count() as i64, after);
         assert_eq!(server.api().levels("mug").await, (0, after));
-        assert_eq!(deployment.count("onceward.orders").await, after);
+        assert_eq!(deployment.count("orders").await, after);
     }
 }
 
@@ -202,7 +201,7 @@ async fn a_prepared_write_that_waits_for_a_new_price_does_not_commit_the_old_one
     let deployment = Deployment::new().await;
     deployment.serve().await.api().stock("mug", 900, 100).await;
     let handler = create_order(&deployment);
-    let rival = deployment.hold("UPDATE onceward.products SET price = 1000").await;
+    let rival = deployment.hold("UPDATE products SET price = 1000").await;
     let basket = handler.parse("1", basket(&[("mug", 1)])).unwrap();
     let prepared = handler.prepare(&[&basket; 60]).await.unwrap();
 
@@ -212,7 +211,7 @@ async fn a_prepared_write_that_waits_for_a_new_price_does_not_commit_the_old_one
         rival.commit().await.unwrap();
     });
     assert!(written.is_err());
-    assert_eq!(deployment.count("onceward.orders").await, 0);
+    assert_eq!(deployment.count("orders").await, 0);
 }
 
 #[tokio::test]
@@ -236,12 +235,12 @@ async fn orders_follow_the_prices_and_stock_that_another_server_sets() {
 
 const POSTS: &str =
     "SELECT string_agg((slug, title, content, tags, version, source)::text, '' ORDER BY slug)
-    || (SELECT count(*) FROM onceward.post_tags) FROM onceward.posts";
+    || (SELECT count(*) FROM post_tags) FROM posts";
 const POST_CHANGES: &[&str] = &[
     "",
     "",
-    "UPDATE onceward.posts SET version = version + 1, title = 'Edited'",
-    "DELETE FROM onceward.posts WHERE slug < 'c'",
+    "UPDATE posts SET version = version + 1, title = 'Edited'",
+    "DELETE FROM posts WHERE slug < 'c'",
 ];
 
 fn post() -> impl Strategy<Value = Post> {
@@ -295,7 +294,7 @@ async fn a_group_of_views_equals_one_at_a_time() {
         ids.push(server.api().create(post).await.id);
     }
     let request = select(ids).prop_map(|post_id| RecordViewRequest { post_id });
-    let state = "SELECT string_agg((slug, view_count)::text, '' ORDER BY slug) FROM onceward.posts";
+    let state = "SELECT string_agg((slug, view_count)::text, '' ORDER BY slug) FROM posts";
 
     let subject =
         Subject { deployment, handler: RecordView, state, gist: |response| response.view_count };

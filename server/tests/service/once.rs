@@ -137,15 +137,7 @@ async fn a_caller_who_hangs_up_at_any_point_gets_one_order_by_retrying() {
 async fn a_server_killed_after_inserting_the_order_leaves_one_order_after_a_retry() {
     let (deployment, mut server) = shop().await;
     // The trigger runs once the key is claimed, the stock has moved and the order is inserted.
-    deployment
-        .execute(
-            "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
-             AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-             CREATE TRIGGER pause AFTER INSERT ON onceward.orders
-             FOR EACH ROW EXECUTE FUNCTION pause()",
-        )
-        .await;
-    let lock = deployment.hold("SELECT pg_advisory_xact_lock(1)").await;
+    let lock = deployment.hold_writes("AFTER INSERT ON orders").await;
     let client = server.client();
     let placing = tokio::spawn(async move { client.create_order(basket(&[("mug", 1)])).await });
     deployment.until_blocked(1).await;

@@ -39,6 +39,8 @@ pub enum Verdict {
     Faulty,
     /// The index is there, and this role may not explain the statement.
     NotPermitted,
+    /// The index is there, and only a worker of the Citus cluster has the plan.
+    OnWorker,
 }
 
 /// A table is small if it has fewer rows than `small_table`.
@@ -48,11 +50,13 @@ pub(super) async fn check(
     indexes: &[&Index],
     queries: &[IndexedQuery],
     small_table: i64,
+    has_citus: bool,
 ) -> sqlx::Result<(Vec<Check>, Vec<Finding>)> {
     let small_tables = small_tables(connection, indexes, small_table).await?;
     let (mut checks, mut findings) = (Vec::new(), Vec::new());
     for query in queries {
         let outcome = match indexes.iter().find(|index| index.name == query.index) {
+            Some(_) if has_citus => Ok((Verdict::OnWorker, None)),
             Some(expected) => {
                 let checker = Checker { expected, indexes, small_tables: &small_tables };
                 check_query(connection, site, query, &checker).await?

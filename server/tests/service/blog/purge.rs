@@ -29,9 +29,12 @@ async fn with_events() -> Deployment {
 
 /// The tables that have the secret, as text or as bytes.
 async fn tables_with_secret(deployment: &Deployment) -> Vec<String> {
-    let sql =
-        "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname LIKE 'onceward%'";
-    let tables: Vec<String> = sqlx::query_scalar(sql).fetch_all(&deployment.pool).await.unwrap();
+    let sql = "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname = ANY($1)";
+    let tables: Vec<String> = sqlx::query_scalar(sql)
+        .bind(deployment.site.schemas())
+        .fetch_all(&deployment.pool)
+        .await
+        .unwrap();
     let mut found = Vec::new();
     for table in tables {
         let rows = format!("{table} AS t WHERE t::text ~ '{SECRET}|{}'", hex::encode(SECRET));

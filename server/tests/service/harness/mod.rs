@@ -5,6 +5,7 @@
 mod api;
 mod clock;
 mod deployment;
+mod gate;
 mod outside;
 mod proxy;
 mod receiver;

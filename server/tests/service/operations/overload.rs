@@ -120,14 +120,7 @@ async fn work_whose_deadline_passed_in_the_queue_is_not_started() {
     let restock = |delta| AdjustStockRequest { sku: "tea".into(), delta, expected_available: None };
 
     // A write that waits for a row soon gives its connection back, but this wait has no timeout.
-    deployment
-        .execute(
-            "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
-                 AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
-             CREATE TRIGGER wait BEFORE UPDATE ON onceward.products FOR EACH ROW EXECUTE FUNCTION wait()",
-        )
-        .await;
-    let lock = deployment.hold("SELECT pg_advisory_xact_lock(1)").await;
+    let lock = deployment.hold_writes("BEFORE UPDATE ON products").await;
     let (mut first, mut grouped, mut alone) = (api.shop(), api.shop(), api.shop());
     let (in_the_way, ()) = tokio::join!(first.adjust_stock(restock(1)), async {
         deployment.until_blocked(1).await;

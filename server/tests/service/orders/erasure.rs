@@ -2,7 +2,6 @@
 
 use futures_util::future::join_all;
 use prost::Message;
-use sqlx::AssertSqlSafe;
 
 use super::*;
 
@@ -34,9 +33,12 @@ struct Dump(String);
 impl Dump {
     async fn of(deployment: &Deployment) -> Self {
         let tables = "SELECT format('COPY %I.%I TO STDOUT', schemaname, tablename) FROM pg_tables
-                      WHERE schemaname NOT IN ('pg_catalog', 'information_schema')";
-        let copies: Vec<String> =
-            sqlx::query_scalar(AssertSqlSafe(tables)).fetch_all(&deployment.pool).await.unwrap();
+                      WHERE schemaname = ANY($1)";
+        let copies: Vec<String> = sqlx::query_scalar(tables)
+            .bind(deployment.site.schemas())
+            .fetch_all(&deployment.pool)
+            .await
+            .unwrap();
         let (mut connection, mut dump) = (deployment.pool.acquire().await.unwrap(), Vec::new());
         for copy in copies {
             let rows = connection.copy_out_raw(&copy).await.unwrap();
@@ -174,8 +176,10 @@ async fn an_order_that_commits_during_the_erasure_is_erased_with_its_answer() {
     )))
     .await;
     let record = "INSERT INTO onceward_idempotency.keys (caller, key, method, code, body)
-                  VALUES ('test', 'late', '/onceward.v1.OrderService/CreateOrder', 0, $1)";
-    sqlx::query(record).bind(late.encode_to_vec()).execute(&mut *placing).await.unwrap();
+                  VALUES ('test', 'late', $1, 0, $2)";
+    let record = sqlx::query(sqlx::AssertSqlSafe(deployment.site.qualify(record)));
+    let record = record.bind("/onceward.v1.OrderService/CreateOrder");
+    record.bind(late.encode_to_vec()).execute(&mut *placing).await.unwrap();
     place(&api, order_of("kimberley")).await.unwrap();
 
     let committing = async {

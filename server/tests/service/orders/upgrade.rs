@@ -10,7 +10,10 @@ const NEW_YEAR_2026: i64 = 1_767_225_600;
 
 /// Whether a statement runs. If not, it must have asked for an upgrade.
 async fn is_allowed(deployment: &Deployment, sql: &str) -> bool {
-    let error = sqlx::query(AssertSqlSafe(sql)).execute(&deployment.pool).await.err();
+    let error = sqlx::query(AssertSqlSafe(deployment.site.qualify(sql)))
+        .execute(&deployment.pool)
+        .await
+        .err();
     error.inspect(|error| assert!(error.to_string().contains("upgrade"), "{error}")).is_none()
 }
 

@@ -261,8 +261,8 @@ async fn an_order_as_0_1_0_stored_it_takes_events() {
     let id = till.paid_order().await;
     till.api.fulfil(&id).await.unwrap();
     till.api.refund("old", &id, Some(300)).await.unwrap();
-    let strip = "UPDATE onceward.orders SET pay_time = NULL, fulfill_time = NULL, saved_version = NULL,
-        refunds = jsonb_build_array(jsonb_build_object('id', refunds->0->'id', 'amount', 300, 'state', 2))";
+    let strip = r#"UPDATE onceward.orders SET pay_time = NULL, fulfill_time = NULL, saved_version = NULL,
+        refunds = jsonb_set('[{"amount": 300, "state": 2}]', '{0, id}', refunds->0->'id')"#;
     till.deployment.execute(strip).await;
 
     till.deliver(&till.dashboard(&id, "refund", "").await).await;

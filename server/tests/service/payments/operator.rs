@@ -31,7 +31,11 @@ async fn until_waiting_for_confirmation(call: impl AsyncFn() -> Result<Order, St
 async fn age_refund(till: &Till, minutes: i64) {
     let mut first_sent = Vec::new();
     int64::encode(4, &(chrono::Utc::now().timestamp() - minutes * 60), &mut first_sent);
-    let update = sqlx::query("UPDATE onceward_idempotency.leases SET progress = progress || $1");
+    let update = sqlx::query(sqlx::AssertSqlSafe(
+        till.deployment
+            .site
+            .qualify("UPDATE onceward_idempotency.leases SET progress = progress || $1"),
+    ));
     update.bind(first_sent).execute(&till.deployment.pool).await.unwrap();
 }
 

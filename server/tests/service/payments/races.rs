@@ -177,10 +177,5 @@ async fn a_payment_is_never_settled_as_void_once_it_has_begun() {
 /// Stops every write at its claim, so that they all go on together. Waiting for a row would not do
 /// that, since it soon times out.
 async fn hold_writes(till: &Till) -> sqlx::PgTransaction<'static> {
-    let gate = "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
-            AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END';
-        CREATE TRIGGER wait BEFORE INSERT ON onceward_idempotency.keys
-            FOR EACH ROW EXECUTE FUNCTION wait()";
-    till.deployment.execute(gate).await;
-    till.deployment.hold("SELECT pg_advisory_xact_lock(1)").await
+    till.deployment.hold_writes("BEFORE INSERT ON onceward_idempotency.keys").await
 }
