@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use axum::{Router, extract::State, response::Response, routing::post};
 use fastrand::Rng;
+use onceward::site::Site;
 use onceward_api::v1::{RecordViewRequest, RecordViewResponse};
 use prost::Message;
 use sqlx::PgPool;
@@ -19,10 +20,12 @@ use tonic_prost::ProstCodec;
 use tower::service_fn;
 
 use super::{
-    callers::{self, Callers, Manner},
+    callers::{Callers, Manner},
     checker::{self, Kind, Verdict},
+    database::Database,
+    endpoint::Endpoint,
     facts::Facts,
-    history::Write,
+    write::Write,
 };
 use crate::harness::Deployment;
 
@@ -43,7 +46,8 @@ async fn check_then_insert_fails_the_checker_once_copies_overlap() {
 /// `overlap` requests meet between their check and their work, as they may on a busy server.
 async fn verdict_on_views(manner: Manner, overlap: usize) -> Verdict {
     let deployment = Deployment::new().await;
-    let tokens = callers::add_clients(&deployment).await;
+    let database = Database::new(&deployment.url, Site::default());
+    let tokens = database.add_clients().await;
     let sql = "INSERT INTO onceward.posts (id, slug, title, is_published)
                VALUES ($1::uuid, '', '', false)";
     sqlx::query(sql).bind(POST).execute(&deployment.pool).await.unwrap();
@@ -61,11 +65,12 @@ async fn verdict_on_views(manner: Manner, overlap: usize) -> Verdict {
     let serving = Server::builder().serve_with_incoming(routes, TcpIncoming::from(listener));
     let _server = AbortOnDropHandle::new(tokio::spawn(serving));
 
-    let (callers, mut rng) = (Callers::new(&tokens, &[url]), Rng::with_seed(1));
+    let (callers, mut rng) =
+        (Arc::new(Callers::new(&tokens, &[Endpoint::new(&url)])), Rng::with_seed(1));
     for _ in 0..6 {
         callers.perform(Write::RecordView { post: POST.into() }, manner, &mut rng).await;
     }
-    let facts = Facts::of_database(&mut deployment.pool.acquire().await.unwrap()).await;
+    let facts = Facts::of_database(&mut database.connect().await.unwrap()).await;
     let mut verdict = checker::check(&callers.history().await, &facts);
     // No caller made the post.
     verdict.0.retain(|violation| !violation.subject.starts_with("post"));

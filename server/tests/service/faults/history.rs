@@ -1,8 +1,14 @@
 //! What the callers asked for, and what they were told.
 
-use std::{fmt, sync::Mutex};
+use std::{
+    fmt,
+    sync::{Mutex, MutexGuard},
+    time::Instant,
+};
 
 use prost::Message;
+
+use super::write::Write;
 
 /// Clients number their keys alike, so one client's key must never answer for another's.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -11,39 +17,9 @@ pub struct Key {
     pub number: usize,
 }
 
-/// This form is also written into each post and order, which ties a row to its operation.
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.client, self.number)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Write {
-    CreatePost { slug: String },
-    RecordView { post: String },
-    UpsertProduct { sku: String, price: i64 },
-    AdjustStock { sku: String, delta: i64 },
-    CreateOrder { lines: Vec<(String, i32)> },
-    PayOrder { order: String, card: &'static str },
-    CancelOrder { order: String },
-    FulfillOrder { order: String },
-    RefundOrder { order: String, amount: i64 },
-}
-
-impl Write {
-    pub fn method(&self) -> &'static str {
-        match self {
-            Self::CreatePost { .. } => "CreatePost",
-            Self::RecordView { .. } => "RecordView",
-            Self::UpsertProduct { .. } => "UpsertProduct",
-            Self::AdjustStock { .. } => "AdjustStock",
-            Self::CreateOrder { .. } => "CreateOrder",
-            Self::PayOrder { .. } => "PayOrder",
-            Self::CancelOrder { .. } => "CancelOrder",
-            Self::FulfillOrder { .. } => "FulfillOrder",
-            Self::RefundOrder { .. } => "RefundOrder",
-        }
     }
 }
 
@@ -52,6 +28,8 @@ impl Write {
 pub enum Answer {
     /// The encoded response.
     Done(Vec<u8>),
+    /// It was done, and its response has been erased.
+    Erased,
     Refused {
         code: i32,
         reason: String,
@@ -67,40 +45,79 @@ pub enum Answer {
 pub struct Operation {
     pub key: Key,
     pub write: Write,
-    /// The different answers that were heard, in order. There should be one.
-    answers: Mutex<Vec<Answer>>,
+    pub start: Instant,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    /// The different answers that were heard, in order.
+    answers: Vec<Answer>,
+    end: Option<Instant>,
+    is_expired: bool,
 }
 
 impl Operation {
     pub fn new(key: Key, write: Write) -> Self {
-        Self { key, write, answers: Mutex::default() }
+        Self { key, write, start: Instant::now(), progress: Mutex::default() }
+    }
+
+    /// Text that no other operation writes.
+    pub fn mark(&self) -> String {
+        format!("{:?}", self.key)
     }
 
     pub fn hear(&self, answer: Answer) {
-        let mut answers = self.answers.lock().unwrap();
-        if !answers.contains(&answer) {
-            answers.push(answer);
+        let mut progress = self.progress();
+        progress.end.get_or_insert_with(Instant::now);
+        if !progress.answers.contains(&answer) {
+            progress.answers.push(answer);
         }
     }
 
-    pub fn answer_count(&self) -> usize {
-        self.answers.lock().unwrap().len()
+    /// When it was first answered. Any effect came between `start` and then.
+    pub fn end(&self) -> Option<Instant> {
+        self.progress().end
     }
 
     /// The first answer.
     pub fn answer(&self) -> Option<Answer> {
-        self.answers.lock().unwrap().first().cloned()
+        self.progress().answers.first().cloned()
     }
 
-    /// The response, if the write was acknowledged.
+    pub fn has_heard(&self, answer: &Answer) -> bool {
+        self.progress().answers.contains(answer)
+    }
+
+    /// A response and its erasure agree, in either order, since copies overtake each other.
+    pub fn answers_agree(&self) -> bool {
+        use Answer::{Done, Erased};
+        matches!(self.progress().answers[..], [] | [_] | [Done(_), Erased] | [Erased, Done(_)])
+    }
+
+    /// The response, if one was heard.
     pub fn response<M: Message + Default>(&self) -> Option<M> {
-        match self.answers.lock().unwrap().first()? {
+        self.progress().answers.iter().find_map(|answer| match answer {
             Answer::Done(response) => Some(M::decode(&**response).unwrap()),
             _ => None,
-        }
+        })
     }
 
+    /// Whether the write was acknowledged.
     pub fn is_done(&self) -> bool {
-        matches!(self.answers.lock().unwrap().first(), Some(Answer::Done(_)))
+        matches!(self.progress().answers.first(), Some(Answer::Done(_) | Answer::Erased))
+    }
+
+    /// Notes that its key's retention has been cut short.
+    pub fn expire(&self) {
+        self.progress().is_expired = true;
+    }
+
+    pub fn is_expired(&self) -> bool {
+        self.progress().is_expired
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap()
     }
 }

@@ -1,14 +1,20 @@
 //! Runs real processes under a seeded schedule of faults, and checks what came of it.
 //!
-//! `workload` chooses writes and `callers` sends them, while `schedule` breaks the `rig`. Afterwards
-//! `checker` compares the callers' `history` with the `facts`. `docs/guarantees.md` has the rules.
+//! In a `trial`, the `workload` chooses writes and `callers` send them. Afterwards the `checker`
+//! compares the callers' `history` with the `facts`. A trial needs only the addresses of servers and
+//! of their `database`. A `run` is a trial on the `rig`, which the `schedule` breaks meanwhile.
+//! `docs/guarantees.md` has the rules.
 
 mod call;
 mod callers;
 mod check_then_insert;
 mod checker;
+mod database;
+mod endpoint;
 mod facts;
+mod groups;
 mod history;
+mod json;
 mod outside;
 mod pair;
 mod rig;
@@ -17,7 +23,9 @@ mod schedule;
 mod standby_trap;
 mod tally;
 mod tampering;
+mod trial;
 mod workload;
+mod write;
 
 use self::{run::Plan, workload::Mix};
 
@@ -25,10 +33,10 @@ use self::{run::Plan, workload::Mix};
 async fn writes_take_effect_once_under_every_kind_of_fault() {
     let plan = Plan {
         seed: setting("FAULTS_SEED", 1),
-        operations: 1600,
-        faults: 16,
-        mix: Mix::SHOP_HEAVY,
-        callers: 32,
+        operations: 2400,
+        faults: 20,
+        mix: Mix::EVEN,
+        callers: 48,
     };
     run::run(plan).await;
 }
@@ -40,8 +48,8 @@ async fn long() {
         seed: setting("FAULTS_SEED", 1),
         operations: setting("FAULTS_OPERATIONS", 250_000) as usize,
         faults: setting("FAULTS_COUNT", 125) as usize,
-        mix: Mix::VIEW_HEAVY,
-        callers: 384,
+        mix: Mix::BUSY_SITE,
+        callers: setting("FAULTS_CALLERS", 768) as usize,
     };
     run::run(plan).await;
 }

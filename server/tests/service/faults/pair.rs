@@ -8,10 +8,14 @@ use url::Url;
 
 use crate::harness::{Proxy, eventually};
 
-/// A crash here ends processes and leaves the kernel running, so flushing would change nothing.
-/// Frequent checkpoints keep recovery short.
-const SETTINGS: [(&str, &str); 3] =
-    [("fsync", "off"), ("full_page_writes", "off"), ("max_wal_size", "128MB")];
+const SETTINGS: [(&str, &str); 4] = [
+    ("fsync", "on"),
+    // Frequent checkpoints keep recovery short.
+    ("max_wal_size", "256MB"),
+    ("wal_keep_size", "128MB"),
+    // After a crash, no write commits until the standby has connected again.
+    ("wal_retrieve_retry_interval", "50ms"),
+];
 
 /// Faults make servers reconnect all the time, and SCRAM is slow in a debug build.
 const ACCESS: &str = "local all all trust

@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use onceward::site::Site;
 use tokio::{
     sync::{Mutex, oneshot},
     time::{sleep, timeout},
 };
 
-use super::{callers, outside::Outside, pair::Pair, tally::Tally};
-use crate::harness::{Deployment, Direction, Proxy, Server};
+use super::{database::Database, groups, outside::Outside, pair::Pair, tally::Tally};
+use crate::{
+    harness::{Deployment, Direction, Proxy, Server},
+    operations::scrape::Scraper,
+};
 
 /// One for each server. Some orders expire while they are being paid, and some can be paid however
 /// slow the machine is.
@@ -17,14 +21,18 @@ const ORDER_EXPIRIES: [&str; 3] = ["2s", "10s", "10m"];
 pub const SERVERS: usize = ORDER_EXPIRIES.len();
 
 /// How long a proxy waits for something to lose.
-const AMBUSH: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Rig {
     pub nodes: Vec<Node>,
-    pub pair: Mutex<Pair>,
+    pair: Mutex<Pair>,
+    pub database: Database,
+    /// Leads `database` to whichever cluster is the primary.
+    to_primary: Proxy,
     pub outside: Outside,
-    pub tokens: Vec<String>,
     pub damage: Tally,
+    /// The counts of the servers that have been killed.
+    groups: Tally,
 }
 
 /// A server, with a proxy on either side of it.
@@ -70,13 +78,14 @@ impl Rig {
         let damage = Tally::default();
         let (pair, books) = tokio::join!(Pair::new(), Deployment::new());
         let outside = Outside::start(books, seed, &damage).await;
-        let deployment = Deployment::on(pair.primary.url()).await;
-        let tokens = callers::add_clients(&deployment).await;
+        Deployment::on(pair.primary.url()).await.make_clock_adjustable().await;
+        let to_primary = Proxy::to(pair.address()).await;
+        let database = Database::new(&pair.url_through(&to_primary), Site::default());
         let mut nodes = Vec::new();
         for order_expiry in ORDER_EXPIRIES {
             let back = Proxy::to(pair.address()).await;
             let database_url = pair.url_through(&back);
-            let server = outside.serve(&database_url, order_expiry).await;
+            let server = serve(&outside, &database_url, order_expiry).await;
             let front = Proxy::to(server.address).await;
             nodes.push(Node {
                 server: Mutex::new(server),
@@ -86,16 +95,26 @@ impl Rig {
                 back,
             });
         }
-        Self { nodes, pair: Mutex::new(pair), outside, tokens, damage }
+        let (pair, groups) = (Mutex::new(pair), Tally::default());
+        Self { nodes, pair, database, to_primary, outside, damage, groups }
+    }
+
+    /// How the writes of the whole run were grouped.
+    pub async fn final_groups(&self) -> &Tally {
+        for node in &self.nodes {
+            groups::add(&self.groups, &Scraper::of(&mut *node.server.lock().await).await).await;
+        }
+        &self.groups
     }
 
     pub async fn kill(&self, node: &Node, down: Duration) {
         let mut server = node.server.lock().await;
+        groups::add(&self.groups, &Scraper::of(&mut server).await).await;
         server.kill().await;
         sleep(down).await;
         // A server does not start without its database.
         let _database_is_up = self.pair.lock().await;
-        *server = self.outside.serve(&node.database_url, node.order_expiry).await;
+        *server = serve(&self.outside, &node.database_url, node.order_expiry).await;
         node.front.retarget(server.address);
     }
 
@@ -124,8 +143,15 @@ impl Rig {
             }
             !is_lost
         });
-        timeout(AMBUSH, is_spent).await.ok();
+        timeout(MAX_WAIT, is_spent).await.ok();
         proxy.filter(|_, _| true);
+    }
+
+    /// Sets the database's clock wrong by `step`, an interval, for `length`.
+    pub async fn step_clock(&self, step: &str, length: Duration) {
+        self.database.execute(&format!("UPDATE public.shift SET amount = '{step}'")).await;
+        sleep(length).await;
+        self.database.execute("UPDATE public.shift SET amount = '0'").await;
     }
 
     pub async fn crash_database(&self) {
@@ -146,6 +172,13 @@ impl Rig {
         }
         pair.fail_over().await;
         self.nodes.iter().for_each(|node| node.back.retarget(pair.address()));
+        self.to_primary.retarget(pair.address());
         pair.replace_standby().await;
     }
+}
+
+async fn serve(outside: &Outside, database_url: &str, order_expiry: &str) -> Server {
+    let flags = ["--order-expiry", order_expiry, "--metrics-listen", "127.0.0.1:0"];
+    let flags = [&outside.flags()[..], &flags].concat();
+    Server::start(&flags, &[("DATABASE_URL", database_url)], "").await
 }

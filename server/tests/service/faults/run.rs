@@ -1,18 +1,17 @@
 //! One fault run, from starting its processes to its report.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
 
 use super::{
-    callers::Callers,
-    checker,
-    facts::{self, Facts},
-    history::{Answer, Operation},
+    endpoint::Endpoint,
+    groups,
     rig::{Loss, Rig},
     schedule,
-    tally::Tally,
-    workload::{Mix, Workload},
+    trial::{Report, Trial},
+    workload::Mix,
+    write::Write,
 };
 
 /// The seed fixes the faults and each caller's choices. How they interleave is up to the machine.
@@ -25,70 +24,66 @@ pub struct Plan {
 }
 
 /// A run in which one of these never happened has proved too little.
-const MUST_HAPPEN: [&str; 9] = [
+const MUST_HAPPEN: [&str; 20] = [
     "CreatePost OK",
+    "UpsertPost OK",
+    "UpdatePost OK",
+    "DeletePost OK",
+    "DeletePost with purge OK",
+    "RestorePost OK",
     "RecordView OK",
+    "UpsertProduct OK",
     "CreateOrder OK",
+    "CreateOrder with adjustment OK",
     "CreateOrder OUT_OF_STOCK",
+    "CreateOrder PRODUCT_ARCHIVED",
+    "UpdateOrder OK",
     "CancelOrder OK",
     "PayOrder OK",
     "PayOrder PAYMENT_DECLINED",
     "FulfillOrder OK",
     "RefundOrder OK",
+    "RefundOrder with restock OK",
+    "EraseCustomer OK",
 ];
 
 /// Prints what happened, and panics at a violation.
 pub async fn run(plan: Plan) {
     let (start, mut rng) = (Instant::now(), Rng::with_seed(plan.seed));
     let rig = Rig::start(rng.u64(..)).await;
-    let urls: Vec<_> = rig.nodes.iter().map(|node| node.front.url()).collect();
-    let callers = Callers::new(&rig.tokens, &urls);
-    let workload = Workload::start(&callers, plan.mix, plan.callers, &mut rng).await;
+    let endpoints = Vec::from_iter(rig.nodes.iter().map(|node| Endpoint::new(&node.front.url())));
+    let trial =
+        Trial::start(&endpoints, &rig.database, &rig.outside, plan.mix, plan.callers, &mut rng)
+            .await;
 
-    let faults = schedule::play(&rig, &workload, plan.operations, plan.faults, &mut rng).await;
-    workload.finish().await;
+    let faults = schedule::play(&rig, &trial, plan.operations, plan.faults, &mut rng).await;
     let loaded = start.elapsed();
+    let report = trial.finish().await;
+    let groups = rig.final_groups().await;
 
-    // No caller helps from here on: what was abandoned is for recovery to finish.
-    rig.outside.behave();
-    let mut database = rig.pair.lock().await.connect().await;
-    facts::until_settled(&mut database).await;
-    let history = callers.history().await;
-    let facts = rig.outside.add_to(Facts::of_database(&mut database).await).await;
-    let verdict = checker::check(&history, &facts);
-
-    let outcomes = outcomes(&history);
-    println!("\nFaults\n{faults}\nDamage\n{}\nOperations\n{outcomes}", rig.damage);
-    println!("Manners\n{}\nCalls\n{}", callers.manners, callers.calls);
+    let Report { history, facts, verdict, .. } = &report;
+    let views = history.iter().filter(|it| matches!(it.write, Write::RecordView { .. })).count();
+    println!("\nFaults\n{faults}\nDamage\n{}\nGroups\n{groups}\n{report}", rig.damage);
     println!(
-        "Seed {}: {} operations, {} faults, {} webhooks, {} violations, {:.0?} ({:.0?} under load)",
+        "Seed {}: {} operations ({views} views), {} faults, {} webhooks, {} violations, \
+         {:.0?} ({loaded:.0?} under load)",
         plan.seed,
         history.len(),
         plan.faults,
         facts.deliveries.len(),
         verdict.0.len(),
         start.elapsed(),
-        loaded,
     );
     verdict.assert_clean();
+
     for outcome in MUST_HAPPEN {
-        assert!(outcomes.of(outcome) > 0, "no operation ended as {outcome}");
+        assert!(report.outcomes.of(outcome) > 0, "no operation ended as {outcome}");
     }
+    assert!(views <= history.len() / 4, "over a quarter of the operations were views");
+    assert!(report.calls.of("writes in JSON") > 0, "no write was sent as JSON");
+    assert!(report.calls.of("SettleKey of an expired key") > 0, "no key expired");
+    assert!(!facts.dashboard_refunds.is_empty(), "no refund came as an event");
+    groups::assert_enough(groups, history.len());
     let losses = [Loss::COMMIT, Loss::COMMIT_ANSWER, Loss::RESPONSE];
     assert!(losses.iter().any(|loss| rig.damage.of(loss.name) > 0), "no proxy lost anything");
-}
-
-fn outcomes(history: &[Arc<Operation>]) -> Tally {
-    let outcomes = Tally::default();
-    for operation in history {
-        let answer = operation.answer();
-        let outcome = match &answer {
-            Some(Answer::Done(_)) => "OK",
-            Some(Answer::Refused { reason, .. }) => reason,
-            Some(Answer::Void) => "void",
-            Some(Answer::Wrong(_)) | None => "without an outcome",
-        };
-        outcomes.count(&format!("{} {outcome}", operation.write.method()));
-    }
-    outcomes
 }

@@ -11,10 +11,14 @@ pub struct Tally(Arc<Mutex<BTreeMap<String, usize>>>);
 
 impl Tally {
     pub fn count(&self, name: &str) {
+        self.add(name, 1);
+    }
+
+    pub fn add(&self, name: &str, more: usize) {
         let mut counts = self.0.lock().unwrap();
         match counts.get_mut(name) {
-            Some(count) => *count += 1,
-            None => drop(counts.insert(name.to_owned(), 1)),
+            Some(count) => *count += more,
+            None => drop(counts.insert(name.to_owned(), more)),
         }
     }
 

@@ -3,11 +3,15 @@
 use super::Deployment;
 
 impl Deployment {
-    /// Its functions hide PostgreSQL's, which come after the site's on the search path.
     pub async fn with_adjustable_clock() -> Self {
         let deployment = Self::new().await;
+        deployment.make_clock_adjustable().await;
         deployment
-            .execute(
+    }
+
+    /// Its functions hide PostgreSQL's, which come after the site's on the search path.
+    pub async fn make_clock_adjustable(&self) {
+        self.execute(
                 "CREATE TABLE public.shift AS SELECT interval '0' AS amount;
                  CREATE FUNCTION onceward.now() RETURNS timestamptz STABLE
                      RETURN pg_catalog.now() + (SELECT amount FROM public.shift);
@@ -19,7 +23,6 @@ impl Deployment {
                      ALTER queue_time SET DEFAULT onceward.now(), ALTER due_time SET DEFAULT onceward.now()",
             )
             .await;
-        deployment
     }
 
     /// `amount` is an interval, from the true time.

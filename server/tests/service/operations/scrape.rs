@@ -23,7 +23,10 @@ impl Scraper {
 
     /// The sum of the series of this name whose labels contain each of `labels`.
     pub async fn sum(&self, name: &str, labels: &[&str]) -> f64 {
-        let text = self.text().await;
+        Self::sum_in(&self.text().await, name, labels)
+    }
+
+    pub fn sum_in(text: &str, name: &str, labels: &[&str]) -> f64 {
         (text.lines().filter_map(|line| line.rsplit_once(' ')))
             .filter(|(series, _)| series.split('{').next() == Some(name))
             .filter(|(series, _)| labels.iter().all(|label| series.contains(label)))

@@ -5,13 +5,18 @@
 mod answers;
 mod balance;
 mod blog;
+mod erasure;
 mod events;
 mod money;
 mod orders;
+mod prices;
 
 use std::{fmt, sync::Arc};
 
-use super::{facts::Facts, history::Operation};
+use super::{facts::Facts, history::Operation, tally::Tally};
+
+/// How many violations of each sort are shown.
+const EXAMPLES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -59,7 +64,15 @@ impl Verdict {
 
 impl fmt::Debug for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} violations, first {:#?}", self.0.len(), &self.0[..self.0.len().min(40)])
+        let counts = Tally::default();
+        for violation in &self.0 {
+            let name = format!("{:?} {}", violation.kind, violation.subject);
+            counts.count(&name);
+            if counts.of(&name) <= EXAMPLES {
+                writeln!(f, "{violation:?}")?;
+            }
+        }
+        write!(f, "Violations\n{counts}")
     }
 }
 
@@ -68,6 +81,8 @@ pub fn check(history: &[Arc<Operation>], facts: &Facts) -> Verdict {
     answers::check(history, facts, &mut verdict);
     let posts = blog::check(history, facts, &mut verdict);
     let orders = orders::check(history, facts, &mut verdict);
+    prices::check(history, facts, &mut verdict);
+    erasure::check(history, (&posts, &orders), facts, &mut verdict);
     money::check(&orders, facts, &mut verdict);
     events::check(&posts, &orders, facts, &mut verdict);
     for what in &facts.unfinished {

@@ -7,27 +7,32 @@ use onceward_api::v1::{Order, OrderState};
 use super::{Kind, Verdict};
 use crate::faults::{
     facts::Facts,
-    history::{Answer, Operation, Write},
+    history::{Answer, Operation},
+    write::Write,
 };
 
-/// All that callers were told about one order.
+/// All that callers were told about one order, and what was done to it at the provider.
 #[derive(Debug, Default)]
-pub struct Story<'a> {
-    mark: String,
+pub struct OrderHistory<'a> {
+    pub customer: String,
     lines: &'a [(String, i32)],
     pub total: i64,
-    /// The provider's id for each acknowledged payment.
-    pub payments: Vec<String>,
+    /// The provider's id for each acknowledged payment, unless its answer was erased.
+    pub payments: Vec<Option<String>>,
+    pub updates: usize,
     pub cancellations: usize,
     pub fulfilments: usize,
     pub refunds: Vec<i64>,
     pub failed_refunds: Vec<i64>,
+    restocked: Vec<&'a (String, i32)>,
+    pub is_disputed: bool,
+    pub is_erased: bool,
 }
 
 /// By the order's id.
-pub type Stories<'a> = HashMap<String, Story<'a>>;
+pub type Orders<'a> = HashMap<String, OrderHistory<'a>>;
 
-impl Story<'_> {
+impl OrderHistory<'_> {
     /// Where the order stands once nothing is pending.
     pub fn state(&self) -> OrderState {
         match self {
@@ -39,11 +44,19 @@ impl Story<'_> {
         }
     }
 
+    /// What was bought, and as negative quantities, what was restocked.
+    fn kept(&self) -> impl Iterator<Item = (&String, i64)> {
+        let bought = self.lines.iter().map(|(sku, count)| (sku, i64::from(*count)));
+        bought.chain(self.restocked.iter().map(|(sku, count)| (sku, -i64::from(*count))))
+    }
+
     fn is_possible(&self) -> bool {
         let paid = self.payments.len();
+        let kept = |sku| self.kept().filter(|it| it.0 == sku).map(|it| it.1).sum::<i64>();
         paid + self.cancellations <= 1
             && self.fulfilments <= paid
             && self.refunds.iter().sum::<i64>() <= self.total * paid as i64
+            && self.restocked.iter().all(|(sku, _)| kept(sku) >= 0)
     }
 }
 
@@ -51,77 +64,103 @@ pub fn check<'a>(
     history: &'a [Arc<Operation>],
     facts: &Facts,
     verdict: &mut Verdict,
-) -> Stories<'a> {
-    let stories = stories(history);
-    for story in stories.iter().filter(|story| !story.1.is_possible()) {
-        verdict.report(Kind::Contradiction, "order", story);
+) -> Orders<'a> {
+    let mut orders = orders(history);
+    add_the_providers_part(&mut orders, facts);
+    for order in orders.iter().filter(|order| !order.1.is_possible()) {
+        verdict.report(Kind::Contradiction, "order", order);
     }
-    let marks = stories.values().map(|story| &story.mark);
-    verdict.pair_off("order", marks, facts.orders.iter().map(|order| &order.mark));
+    let stored = || facts.orders.iter();
+    let customers = orders.values().map(|it| if it.is_erased { "" } else { &it.customer });
+    verdict.pair_off("order", customers, stored().map(|order| &*order.customer));
     verdict.pair_off(
         "order state",
-        stories.iter().map(|(id, story)| (id, story.total, story.state() as i32)),
-        facts.orders.iter().map(|order| (&order.id, order.total, order.state)),
+        orders.iter().map(|(id, order)| (id, order.state() as i32)),
+        stored().map(|order| (&order.id, order.state)),
     );
-    check_stock(history, &stories, facts, verdict);
-    stories
+    verdict.balance(
+        "order total",
+        orders.iter().map(|(id, order)| (id, order.total)),
+        stored().map(|order| (&order.id, order.total)),
+    );
+    check_stock(history, &orders, facts, verdict);
+    orders
 }
 
-/// The history is in the order of starting, so an order comes before what befalls it.
-fn stories(history: &[Arc<Operation>]) -> Stories<'_> {
-    let (mut stories, mut prices) = (Stories::new(), HashMap::new());
+/// The history is in the order of starting, so an order comes before what is done to it.
+fn orders(history: &[Arc<Operation>]) -> Orders<'_> {
+    let (mut orders, mut order_of_customer) = (Orders::new(), HashMap::new());
     for operation in history {
-        if let Write::RefundOrder { order, amount } = &operation.write
-            && let Some(Answer::Refused { reason, .. }) = operation.answer()
-            && reason == "REFUND_FAILED"
+        if let Write::CreateOrder { lines, adjustment, customer } = &operation.write
+            && let Some(placed) = operation.response::<Order>()
         {
-            stories.get_mut(order).unwrap().failed_refunds.push(*amount);
-        }
-        if !operation.is_done() {
+            // The module `prices` checks the prices that it was told.
+            let price = |sku| placed.lines.iter().find(|it| it.sku == sku)?.unit_price.as_ref();
+            let cost = |(sku, count): &(String, i32)| {
+                price(sku.clone()).map_or(0, |price| price.minor_units) * i64::from(*count)
+            };
+            let total = lines.iter().map(cost).sum::<i64>() + adjustment;
+            order_of_customer.extend(customer.as_ref().map(|name| (name, placed.id.clone())));
+            let customer = customer.clone().unwrap_or_else(|| operation.mark());
+            orders.insert(placed.id, OrderHistory { customer, lines, total, ..Default::default() });
             continue;
         }
-        let response = || operation.response::<Order>().unwrap();
+        let id = match &operation.write {
+            Write::EraseCustomer { customer } => order_of_customer.get(customer),
+            write => write.target(),
+        };
+        let Some(order) = id.and_then(|id| orders.get_mut(id)) else { continue };
         match &operation.write {
-            Write::UpsertProduct { sku, price } => drop(prices.insert(sku, *price)),
-            Write::CreateOrder { lines } => {
-                let total = lines.iter().map(|(sku, count)| prices[sku] * i64::from(*count)).sum();
-                let mark = format!("{:?}", operation.key);
-                stories.insert(response().id, Story { mark, lines, total, ..Story::default() });
+            Write::RefundOrder { amount, .. } if has_failed(operation) => {
+                order.failed_refunds.push(*amount);
             }
-            Write::PayOrder { order, .. } => {
-                stories.get_mut(order).unwrap().payments.push(response().payment_id);
+            _ if !operation.is_done() => {}
+            Write::PayOrder { .. } => {
+                order.payments.push(operation.response::<Order>().map(|paid| paid.payment_id));
             }
-            Write::CancelOrder { order } => stories.get_mut(order).unwrap().cancellations += 1,
-            Write::FulfillOrder { order } => stories.get_mut(order).unwrap().fulfilments += 1,
-            Write::RefundOrder { order, amount } => {
-                stories.get_mut(order).unwrap().refunds.push(*amount);
+            Write::UpdateOrder { .. } => order.updates += 1,
+            Write::CancelOrder { .. } => order.cancellations += 1,
+            Write::FulfillOrder { .. } => order.fulfilments += 1,
+            Write::RefundOrder { amount, restock, .. } => {
+                order.refunds.push(*amount);
+                order.restocked.extend(restock);
             }
+            Write::EraseCustomer { .. } => order.is_erased = true,
             _ => {}
         }
     }
-    stories
+    orders
 }
 
-fn check_stock(
-    history: &[Arc<Operation>],
-    stories: &Stories,
-    facts: &Facts,
-    verdict: &mut Verdict,
-) {
+fn has_failed(refund: &Operation) -> bool {
+    matches!(refund.answer(), Some(Answer::Refused { reason, .. }) if reason == "REFUND_FAILED")
+}
+
+fn add_the_providers_part(orders: &mut Orders, facts: &Facts) {
+    for refund in &facts.dashboard_refunds {
+        let order = orders.entry(refund.order_id.clone()).or_default();
+        let list = if refund.has_failed { &mut order.failed_refunds } else { &mut order.refunds };
+        list.push(refund.amount);
+    }
+    for id in &facts.disputed_orders {
+        orders.entry(id.clone()).or_default().is_disputed = true;
+    }
+}
+
+fn check_stock(history: &[Arc<Operation>], orders: &Orders, facts: &Facts, verdict: &mut Verdict) {
     let (mut available, mut reserved) = (Vec::new(), Vec::new());
     for operation in history.iter().filter(|operation| operation.is_done()) {
         if let Write::AdjustStock { sku, delta } = &operation.write {
             available.push((sku, *delta));
         }
     }
-    for story in stories.values() {
-        let lines = || story.lines.iter().map(|(sku, count)| (sku, i64::from(*count)));
-        let is_reserved = story.state() == OrderState::Paid;
+    for order in orders.values() {
+        let is_reserved = order.state() == OrderState::Paid;
         if is_reserved {
-            reserved.extend(lines());
+            reserved.extend(order.kept());
         }
-        if is_reserved || story.fulfilments > 0 {
-            available.extend(lines().map(|(sku, count)| (sku, -count)));
+        if is_reserved || order.fulfilments > 0 {
+            available.extend(order.kept().map(|(sku, count)| (sku, -count)));
         }
     }
     let products = || facts.products.iter();

@@ -1,6 +1,9 @@
 //! The payment provider and the webhook receiver. Both spoil a few calls all the time, and every
 //! call during an outage.
 
+mod events;
+mod receiver;
+
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
@@ -8,17 +11,23 @@ use std::{
 
 use fastrand::Rng;
 use http::StatusCode;
-use tokio::time::sleep;
+use tokio::{task::JoinSet, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::events::Dashboard;
+use self::receiver::Receiver;
 use super::{
-    callers::millis,
-    facts::{Delivery, Facts, rows},
+    callers::{http_client, millis},
+    endpoint::Endpoint,
+    facts::{Facts, rows, texts},
     tally::Tally,
 };
 use crate::{
-    harness::{Deployment, Receiver, Reception, Server},
-    payments::provider::{Call, Fault, Provider},
+    harness::{Deployment, WEBHOOK_SECRET},
+    payments::{
+        dashboard::STRIPE_SECRET,
+        provider::{Call, Fault, Provider},
+    },
 };
 
 /// Short enough that faults outlast them, and that recovery is soon over.
@@ -26,11 +35,12 @@ const TIMES: [&str; 3] = ["--lease=500ms", "--stripe-timeout=2s", "--delivery-ti
 
 pub struct Outside {
     /// The provider's database, which no fault touches.
-    pub books: Deployment,
+    books: Deployment,
     provider: Arc<Provider>,
     receiver: Receiver,
     provider_odds: Odds,
     receiver_odds: Odds,
+    damage: Tally,
     _unstalling: AbortOnDropHandle<()>,
 }
 
@@ -61,12 +71,11 @@ impl Odds {
 impl Outside {
     pub async fn start(books: Deployment, seed: u64, damage: &Tally) -> Self {
         let provider = Arc::new(Provider::start(books.pool.clone()).await);
-        let receiver = Receiver::start().await;
         let (provider_odds, receiver_odds) = (Odds::new(80), Odds::new(3));
         let stalled = Arc::new(Mutex::new(Vec::new()));
 
         let (odds, tally, mut rng) = (provider_odds.clone(), damage.clone(), Rng::with_seed(seed));
-        let (stalling, mut receiver_rng) = (stalled.clone(), rng.fork());
+        let (stalling, receiver_rng) = (stalled.clone(), rng.fork());
         provider.plan(move |order, call| {
             let fault = odds.strike(&mut rng).then(|| provider_fault(call, &mut rng))?;
             if matches!(fault, Fault::Stall | Fault::StallThenFailRefund) {
@@ -84,26 +93,37 @@ impl Outside {
             }
         });
 
-        let (odds, tally) = (receiver_odds.clone(), damage.clone());
-        receiver.treat(move |_| {
-            if !odds.strike(&mut receiver_rng) {
-                return Reception::Accept;
-            }
-            tally.count("webhooks turned away");
-            match receiver_rng.u8(..50) {
-                0 => Reception::Hang,
-                _ => Reception::Reject(503, vec![]),
-            }
-        });
-        let _unstalling = AbortOnDropHandle::new(unstalling);
-        Self { books, provider, receiver, provider_odds, receiver_odds, _unstalling }
+        let receiver = Receiver::start(receiver_odds.clone(), receiver_rng, damage.clone()).await;
+        let (damage, _unstalling) = (damage.clone(), AbortOnDropHandle::new(unstalling));
+        Self { books, provider, receiver, provider_odds, receiver_odds, damage, _unstalling }
     }
 
-    /// Starts a server that pays and delivers here.
-    pub async fn serve(&self, database_url: &str, order_expiry: &str) -> Server {
-        let flags = [&TIMES[..], &self.provider.flags(), &self.receiver.flags()].concat();
-        let variables = [("DATABASE_URL", database_url), ("ONCEWARD_ORDER_EXPIRY", order_expiry)];
-        Server::start(&flags, &variables, "").await
+    /// What makes a server pay and deliver here, and take the provider's events.
+    pub fn flags(&self) -> Vec<&str> {
+        [&self.flags_of_0_1_0()[..], &["--stripe-webhook-secret", STRIPE_SECRET]].concat()
+    }
+
+    pub fn flags_of_0_1_0(&self) -> Vec<&str> {
+        let webhook = ["--webhook-url", &self.receiver.url, "--webhook-secret", WEBHOOK_SECRET];
+        [&TIMES[..], &self.provider.flags(), &webhook].concat()
+    }
+
+    pub fn dashboard(&self) -> Dashboard {
+        Dashboard { url: self.provider.url.clone(), client: http_client() }
+    }
+
+    /// Sends the provider's events to these servers, for as long as the tasks live.
+    pub fn send_events(&self, endpoints: &[Endpoint], rng: &mut Rng) -> JoinSet<()> {
+        let urls = endpoints.iter().filter(|it| !it.is_0_1_0).map(|it| it.url.clone());
+        let (books, urls) = (&self.books.pool, Vec::from_iter(urls));
+        let sender = |_| events::send(books.clone(), urls.clone(), rng.fork(), self.damage.clone());
+        (0..8).map(sender).collect()
+    }
+
+    /// Some of the provider's events that no server has accepted.
+    pub async fn unsent_events(&self) -> Vec<String> {
+        let sql = "SELECT 'Stripe event ' || body FROM sandbox_events LIMIT 10";
+        texts(&mut self.books.pool.acquire().await.unwrap(), sql).await
     }
 
     pub async fn fail_provider(&self, length: Duration) {
@@ -123,21 +143,24 @@ impl Outside {
     /// Adds what the provider and the receiver hold, once every late call has had its effect.
     pub async fn add_to(&self, mut facts: Facts) -> Facts {
         self.provider.quiet().await;
+        facts.unfinished.extend(self.unsent_events().await);
         let mut books = self.books.pool.acquire().await.unwrap();
-        let intents = "SELECT id, metadata->>'order_id' AS order_id, amount, status
-                       FROM onceward_sandbox.intents";
+        let intents = "SELECT id, metadata->>'order_id' AS order_id, amount, status FROM intents";
         facts.intents = rows(&mut books, intents).await;
-        let refunded = "SELECT DISTINCT metadata->>'order_id' FROM onceward_sandbox.intents
-                        WHERE id IN (SELECT intent_id FROM onceward_sandbox.refunds)";
-        for (order,) in rows::<(String,)>(&mut books, refunded).await {
+        let refunded = "SELECT DISTINCT metadata->>'order_id' FROM intents
+                        WHERE id IN (SELECT intent_id FROM refunds)";
+        for order in texts(&mut books, refunded).await {
             let amounts = self.provider.ledger(&order).await.refunds;
             facts.repayments.extend(amounts.into_iter().map(|amount| (order.clone(), amount)));
         }
-        facts.deliveries.extend(self.receiver.accepted().into_iter().map(|webhook| Delivery {
-            kind: webhook.kind().to_owned(),
-            resource_id: webhook.body["data"]["id"].as_str().unwrap().to_owned(),
-            id: webhook.id,
-        }));
+        let from_dashboard = "SELECT i.metadata->>'order_id' AS order_id, r.amount,
+                                  r.id IN (SELECT id FROM failed_refunds) AS has_failed
+                              FROM refunds AS r JOIN intents AS i ON i.id = r.intent_id
+                              WHERE r.metadata->>'refund_id' IS NULL";
+        facts.dashboard_refunds = rows(&mut books, from_dashboard).await;
+        let disputed = "SELECT metadata->>'order_id' FROM intents WHERE id IN (SELECT intent_id FROM disputes)";
+        facts.disputed_orders = texts(&mut books, disputed).await;
+        facts.deliveries = self.receiver.accepted();
         facts
     }
 }
