@@ -26,6 +26,9 @@ FROM generate_series(1, 2000) AS n;
 INSERT INTO onceward_sandbox.answers (key, request_hash, status, body, create_time)
 SELECT n, '', 200, '{}', now() - n * interval '1 minute' FROM generate_series(1, 1500) AS n;
 
+INSERT INTO onceward_sandbox.sandbox_events (id, body, due_time)
+SELECT n, '{}', now() - n * interval '1 second' FROM generate_series(1, 1500) AS n;
+
 -- Edits fill the tables of revisions, former slugs and co-authors.
 UPDATE onceward.posts SET version = 2, slug = slug || '-2',
     coauthor_ids = ARRAY[CASE WHEN slug < '8' THEN 'a-team' ELSE 'guest-' || left(slug, 3) END];
