@@ -3,6 +3,7 @@ CREATE TABLE onceward.post_search (
     post_id uuid PRIMARY KEY,
     published_at timestamptz NOT NULL,
     content_bytes integer NOT NULL,
+    title_terms integer NOT NULL,
     is_published boolean NOT NULL,
     -- Whether some terms did not fit into `words`.
     is_truncated boolean NOT NULL,

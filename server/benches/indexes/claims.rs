@@ -48,7 +48,7 @@ pub async fn missing_and_misused(blog: &mut Blog, table: &mut Table<2>) -> anyho
 pub async fn leading_wildcard(blog: &mut Blog, table: &mut Table<2>) -> anyhow::Result<()> {
     blog.run(
         "INSERT INTO onceward.post_search
-         SELECT id, published_at, 0, is_published, false, '{}', to_tsvector('simple', title), NULL
+         SELECT id, published_at, 0, 2, is_published, false, '{}', to_tsvector('simple', title)
          FROM onceward.posts",
     )
     .await?;

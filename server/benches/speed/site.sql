@@ -25,6 +25,6 @@ WITH posts AS (
     INSERT INTO onceward.post_counts (label, count) SELECT unnest(labels), count(*) FROM labelled GROUP BY 1
 )
 INSERT INTO onceward.post_search
-SELECT id, published_at, length(content), true, false, labels,
+SELECT id, published_at, length(content), 2, true, false, labels,
     to_tsvector('simple', title || ' ' || content) || array_to_tsvector(labels[:2]), NULL
 FROM labelled

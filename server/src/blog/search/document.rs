@@ -27,6 +27,7 @@ const CONTENT: u16 = 0;
 
 pub struct Document {
     pub words: TsVector,
+    pub title_terms: usize,
     /// Whether some terms are missing from `words`.
     pub is_truncated: bool,
     /// Every term in order, if `words` lacks a position and so could miss a phrase.
@@ -59,7 +60,8 @@ impl Document {
         }
         let all_terms =
             (is_truncated || lacks_positions).then(|| format!(" {}", sequence.join(" ")));
-        Self { words: TsVector::new(positions), is_truncated, all_terms }
+        let title_terms = sequence.iter().take_while(|term| !term.is_empty()).count();
+        Self { words: TsVector::new(positions), title_terms, is_truncated, all_terms }
     }
 }
 

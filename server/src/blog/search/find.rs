@@ -38,8 +38,9 @@ const MAX_CONTENT_BYTES: i32 = 16 << 20;
 
 /// How many of the newest posts are tested at first.
 const SAMPLE: usize = 200;
-/// Testing the newest posts goes on while at least one in this many matches.
-const MAX_POSTS_PER_MATCH: usize = 10;
+/// Testing the newest posts goes on while at least one in this many matches. Among a million
+/// posts, that is about where both indexes read as many rows.
+const MAX_POSTS_PER_MATCH: usize = 25;
 
 /// A GIN index has only bitmap scans. With the memory, one of a million rows stays exact.
 const BEGIN: &str =
@@ -100,11 +101,11 @@ pub const MATCHING: IndexedQuery = IndexedQuery {
 };
 
 /// By [`Query::ranking`], in millionths. `ts_rank` stays below 2, and near 0.1 for terms that are
-/// only in the content.
+/// only in the content. Of the titles that have every term, short ones are the closest.
 pub const RANK: IndexedQuery = IndexedQuery {
     name: "rank the posts that a search found",
     sql: "SELECT post_id, published_at, content_bytes,
-              2000000 * (words @@ (SELECT $2::text::tsquery))::integer
+              (2000000 + 2000000 / (title_terms + 2)) * (words @@ (SELECT $2::text::tsquery))::integer
                   + 100000 * (words @@ (SELECT $3::text::tsquery))::integer
                   + (1000000 * ts_rank(words, (SELECT $4::text::tsquery)))::integer AS score
           FROM post_search WHERE post_id = ANY($1) ORDER BY post_id",

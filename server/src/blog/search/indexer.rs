@@ -71,14 +71,14 @@ pub const REMOVE: IndexedQuery = IndexedQuery {
 
 const INSERT: &str = "
     INSERT INTO post_search (post_id, published_at, content_bytes, is_published, is_truncated, words,
-        all_terms, counted)
-    SELECT id, time, bytes, published, truncated, words, terms,
+        all_terms, title_terms, counted)
+    SELECT id, time, bytes, published, truncated, words, terms, title_terms,
         ARRAY(SELECT jsonb_array_elements_text(counted))
     FROM (
         SELECT unnest($1::uuid[]), unnest($2::timestamptz[]), unnest($3::integer[]),
             unnest($4::boolean[]), unnest($5::boolean[]), unnest($6::tsvector[]), unnest($7::text[]),
-            unnest($8::jsonb[])
-    ) AS new (id, time, bytes, published, truncated, words, terms, counted)";
+            unnest($8::integer[]), unnest($9::jsonb[])
+    ) AS new (id, time, bytes, published, truncated, words, terms, title_terms, counted)";
 
 #[derive(FromRow)]
 struct Due {
@@ -215,6 +215,7 @@ async fn index(transaction: &mut PgConnection, ids: &[Uuid]) -> sqlx::Result<()>
         .bind(column(&entries, |entry| entry.document.is_truncated))
         .bind(column(&entries, |entry| &entry.document.words))
         .bind(column(&entries, |entry| &entry.document.all_terms))
+        .bind(column(&entries, |entry| entry.document.title_terms as i32))
         .bind(column(&entries, |entry| Json(&entry.counted)))
         .execute(&mut *transaction)
         .await?;

@@ -1,5 +1,7 @@
 //! The text of Markdown as a reader sees it: no markup, addresses, comments or scripts.
 
+use std::panic::catch_unwind;
+
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 const OPTIONS: Options =
@@ -9,10 +11,15 @@ const OPTIONS: Options =
 const MARKUP: [(&str, &str); 4] =
     [("<!--", "-->"), ("<script", "</script>"), ("<style", "</style>"), ("<", ">")];
 
+/// Several releases of the parser have panicked on odd input, and one such post would stop the
+/// indexing of all. It is then read as HTML.
 pub fn of(markdown: &str) -> String {
-    let mut text = String::with_capacity(markdown.len());
-    push_markdown(&mut text, markdown, true);
-    text
+    let parsed = catch_unwind(|| {
+        let mut text = String::with_capacity(markdown.len());
+        push_markdown(&mut text, markdown, true);
+        text
+    });
+    parsed.unwrap_or_else(|_| without_markup(markdown))
 }
 
 fn push_markdown(text: &mut String, markdown: &str, reads_html: bool) {

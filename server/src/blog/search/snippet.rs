@@ -16,14 +16,19 @@ const AFTER: usize = 180;
 /// How far a cut moves to fall between two words.
 const LONGEST_WORD: usize = 30;
 
-/// From the summary or the content. If neither has a match, the beginning of the first.
+/// From the content, unless the summary matches better. With no match, the summary's beginning.
 pub fn of(post: &Post, query: &Query, terms: &mut Terms) -> String {
-    let passages = [&post.content, &post.summary].into_iter().filter_map(|markdown| {
+    let passages = [&post.summary, &post.content].into_iter().filter_map(|markdown| {
         let text = Vec::from_iter(plain_text::of(markdown).split_whitespace()).join(" ");
         let (score, start) = best_match(&text, query, terms);
         (!text.is_empty()).then(|| (score, around(&text, start)))
     });
-    passages.max_by_key(|(score, _)| *score).map(|(_, passage)| passage).unwrap_or_default()
+    let best = passages.reduce(
+        |summary, content| {
+            if content.0 >= summary.0.max(1) { content } else { summary }
+        },
+    );
+    best.map(|(_, passage)| passage).unwrap_or_default()
 }
 
 /// Where the most terms stand as they were typed, or else close together, and how many they are.
@@ -61,4 +66,66 @@ fn around(text: &str, at: usize) -> String {
     }
     let ellipsis = |is_cut| if is_cut { "…" } else { "" };
     [ellipsis(start > 0), &text[start..end], ellipsis(end < text.len())].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, sample::select, test_runner::TestRunner};
+
+    use super::*;
+
+    const PIECES: &[&str] = &[
+        " ",
+        "\n",
+        "\n\n",
+        "\t",
+        "    ",
+        "- ",
+        "> ",
+        "1. ",
+        "# ",
+        "*",
+        "~~",
+        "`",
+        "```",
+        "|",
+        "|-|",
+        "[",
+        "]",
+        "[^a]",
+        ": ",
+        "(",
+        "![",
+        "<",
+        ">",
+        "<div>",
+        "<!--",
+        "-->",
+        "&amp;",
+        "\\",
+        "'s",
+        "c++",
+        "é",
+        "e\u{301}",
+        "İ",
+        "東京の天気は晴れです",
+        "ﷺ",
+        "🙂",
+        "Donaudampfschifffahrt",
+    ];
+
+    #[test]
+    fn any_markdown_gives_a_short_snippet_that_has_the_word_if_the_text_does() {
+        let query = Query::parse("needle").unwrap();
+        let markdown = || vec(select(PIECES), 0..80);
+        let check = |(before, after): (Vec<&str>, Vec<&str>)| {
+            let content = format!("{} needle {}", before.concat(), after.concat());
+            let is_shown = plain_text::of(&content).contains("needle");
+            let snippet = of(&Post { content, ..Post::default() }, &query, &mut Terms::default());
+            assert!(snippet.len() <= BEFORE + AFTER + "……".len(), "{snippet}");
+            assert_eq!(snippet.contains("needle"), is_shown, "{snippet}");
+            Ok(())
+        };
+        TestRunner::deterministic().run(&(markdown(), markdown()), check).unwrap();
+    }
 }

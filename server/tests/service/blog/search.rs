@@ -98,6 +98,7 @@ async fn a_title_comes_first_and_a_snippet_shows_the_match_as_plain_text() {
     let content = format!("Tea. {filler}Drink *green* [teas](/teas) & <b>rest</b>. {filler}");
     let (_deployment, server) = blog_of([
         Post { title: "Tea that is green".into(), ..saying("title", "It begins so.") },
+        Post { title: "Tea that is green, and more".into(), ..saying("longer", "") },
         Post { tags: strings(&["green tea"]), ..saying("tag", "") },
         Post { summary: "On green tea".into(), ..saying("summary", "Other words") },
         saying("often", &"green tea ".repeat(50)),
@@ -105,12 +106,12 @@ async fn a_title_comes_first_and_a_snippet_shows_the_match_as_plain_text() {
     ])
     .await;
     let (api, request) = (server.api(), SearchPostsRequest { page_size: 2, ..asking("green tea") });
-    assert_eq!(found(&api, request.clone()).await, "title tag summary often once");
+    assert_eq!(found(&api, request.clone()).await, "title longer tag summary often once");
 
     let results = results(&api, request.clone()).await.unwrap();
     assert!(results.iter().all(|result| result.post.as_ref().unwrap().content.is_empty()));
-    assert_eq!([&results[0].snippet, &results[2].snippet], ["It begins so.", "On green tea"]);
-    let snippet = &results[4].snippet;
+    assert_eq!([&results[0].snippet, &results[3].snippet], ["It begins so.", "On green tea"]);
+    let snippet = &results[5].snippet;
     assert!(snippet.contains("here. Drink green teas & rest") && snippet.len() < 250, "{snippet}");
     assert!(snippet.starts_with('…') && snippet.ends_with('…'), "{snippet}");
 

@@ -38,7 +38,7 @@ SELECT gen_random_uuid(), 1, 0, now(), now(), NULL, now() - n * interval '1 minu
 FROM generate_series(1, 1500) AS n;
 
 INSERT INTO onceward.post_search
-SELECT id, published_at, 0, is_published, false, '{}', to_tsvector('simple', title), NULL
+SELECT id, published_at, 0, 2, is_published, false, '{}', to_tsvector('simple', title), NULL
 FROM onceward.posts;
 INSERT INTO onceward.post_counts (label, count)
 SELECT 'author:' || author_id, count(*) FROM onceward.posts GROUP BY author_id
