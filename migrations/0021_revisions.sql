@@ -30,14 +30,20 @@ CREATE INDEX posts_by_deletion ON onceward.post_revisions (delete_time, id)
 WHERE delete_time IS NOT NULL;
 
 -- A post keeps 25 versions, its current one included. One that is inserted with a later version
--- than the first may be coming back from a deletion.
+-- than the first may be coming back from a deletion, perhaps under an earlier slug.
 CREATE FUNCTION onceward.keep_revision() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     post uuid := coalesce(NEW.id, OLD.id);
+    last_slug text;
 BEGIN
     IF TG_OP = 'INSERT' THEN
         UPDATE onceward.post_revisions SET delete_time = NULL
-        WHERE id = post AND (delete_time IS NOT NULL) IS TRUE;
+        WHERE id = post AND (delete_time IS NOT NULL) IS TRUE
+        RETURNING slug INTO last_slug;
+        IF last_slug <> NEW.slug THEN
+            INSERT INTO onceward.post_slugs VALUES (post, NEW.update_time, last_slug)
+            ON CONFLICT (post_id, slug) DO UPDATE SET rename_time = excluded.rename_time;
+        END IF;
     ELSE
         INSERT INTO onceward.post_revisions VALUES (
             OLD.id, OLD.version, OLD.view_count, OLD.create_time, OLD.update_time, OLD.publish_time,

@@ -144,6 +144,9 @@ async fn a_former_slug_finds_its_post_unless_another_has_it() {
 
     remove(&api, &other).await;
     assert_eq!(get(&api, "a", false).await.unwrap(), post);
+    remove(&api, &post).await;
+    let post = restore(&api, &post, "2", "").await.unwrap();
+    assert_eq!(get(&api, "c", false).await.unwrap().slug, "b");
     replace(&api, Post { published: false, ..post }).await;
     assert_eq!(get(&api, "a", false).await.reason(), "NOT_FOUND");
 }
