@@ -15,9 +15,6 @@ CREATE TABLE onceward.post_search (
     all_terms text
 ) WITH (toast_tuple_target = 8160);
 
--- No plan depends on these statistics, and they would keep words of purged posts.
-ALTER TABLE onceward.post_search ALTER words SET STATISTICS 0, ALTER all_terms SET STATISTICS 0;
-
 -- Serves a search that few posts match.
 CREATE INDEX post_search_by_word ON onceward.post_search USING gin (words);
 -- Serves a search that many posts match, of which only the newest are wanted.

@@ -117,3 +117,36 @@ async fn the_copies_of_a_post_that_was_deleted_without_revisions_are_erased_too(
 
     assert_eq!(tables_with_secret(&deployment).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn statistics_hold_no_text_of_posts_not_even_from_before_the_upgrade() {
+    let deployment = with_events().await;
+    let server = deployment.serve().await;
+    for slug in ["one", "two"].map(|name| format!("{SECRET}-{name}")) {
+        let post = server.api().create(Post { slug: slug.clone(), ..secret_post() }).await;
+        replace(&server.api(), Post { slug: slug + "-renamed", ..post }).await;
+    }
+    until_indexed(&deployment).await;
+    let samples = format!(
+        "pg_stats AS t WHERE schemaname = 'onceward' AND t::text ~ '{SECRET}|{}'",
+        hex::encode(SECRET)
+    );
+    let as_before_the_upgrade = "
+        ALTER TABLE onceward.posts ALTER slug SET STATISTICS -1, ALTER tags SET STATISTICS -1;
+        DELETE FROM onceward.migrations WHERE name = 'post_statistics';
+        ANALYZE";
+    deployment.execute(as_before_the_upgrade).await;
+    assert_eq!(deployment.count(&samples).await, 2);
+    let files = "SELECT array_agg(relfilenode::bigint ORDER BY relname) FROM pg_class
+                 WHERE relname LIKE 'post%'";
+    let files = async || -> Vec<i64> {
+        sqlx::query_scalar(files).fetch_one(&deployment.pool).await.unwrap()
+    };
+    let files_before = files().await;
+
+    deployment.run(&["migrate"]).await.success();
+    deployment.execute("ANALYZE").await;
+
+    assert_eq!(deployment.count(&samples).await, 0);
+    assert_eq!(files().await, files_before, "no table or index was rewritten");
+}
