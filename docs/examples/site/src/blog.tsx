@@ -1,0 +1,165 @@
+import { timestampDate, timestampFromDate, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { type Context, Hono } from "hono";
+import { raw } from "hono/html";
+import MarkdownIt from "markdown-it";
+import { type Post, PostGrouping, PostOrder } from "./gen/onceward/v1/blog_pb";
+import { blog, call, shop } from "./onceward";
+import { Page } from "./page";
+import { ProductCard } from "./shop";
+
+// It shows any HTML in a post as text, and makes no link to a `javascript:` address.
+const markdown = new MarkdownIt({ html: false });
+const days = new Intl.DateTimeFormat("en", { dateStyle: "long", timeZone: "UTC" });
+const months = new Intl.DateTimeFormat("en", { month: "long", year: "numeric", timeZone: "UTC" });
+
+export const postPath = (post: Post) => `/posts/${encodeURIComponent(post.slug)}`;
+const tagPath = (tag: string) => `/tags/${encodeURIComponent(tag)}`;
+const paging = (c: Context) => ({ pageSize: 10, pageToken: c.req.query("page") });
+
+export const blogRoutes = new Hono();
+
+blogRoutes.get("/", async (c) => {
+  const [page, tags, { products }] = await Promise.all([
+    call(blog.listPosts, paging(c)),
+    call(blog.countPosts, { by: PostGrouping.TAG, pageSize: 30 }),
+    call(shop.listProducts, { pageSize: 1 }),
+  ]);
+  return c.html(
+    <Page>
+      <div class="columns">
+        <Posts {...page} />
+        <aside>
+          {products.map((product) => (
+            <ProductCard product={product} />
+          ))}
+          <nav class="tags">
+            {tags.counts.map(({ value, count }) => (
+              <a href={tagPath(value)}>
+                {value} <small>{String(count)}</small>
+              </a>
+            ))}
+          </nav>
+        </aside>
+      </div>
+    </Page>,
+  );
+});
+
+blogRoutes.get("/posts/:slug{.+}", async (c) => {
+  const slug = c.req.param("slug");
+  const post = await call(blog.getPost, { by: { case: "slug", value: slug } });
+  // A former slug finds the post too.
+  if (post.slug !== slug) return c.redirect(postPath(post), 301);
+
+  const neighbour = async (order: PostOrder) =>
+    (await call(blog.listPosts, { afterPostId: post.id, order, pageSize: 1 })).posts[0];
+  const [older, newer] = await Promise.all([PostOrder.NEWEST, PostOrder.OLDEST].map(neighbour));
+  return c.html(
+    <Page title={post.title}>
+      <Byline post={post} />
+      <article class="content">{raw(markdown.render(post.content))}</article>
+      <nav class="more">
+        {older && (
+          <a rel="prev" href={postPath(older)}>
+            ← {older.title}
+          </a>
+        )}
+        {newer && (
+          <a rel="next" href={postPath(newer)}>
+            {newer.title} →
+          </a>
+        )}
+      </nav>
+    </Page>,
+  );
+});
+
+blogRoutes.get("/search", async (c) => {
+  const query = c.req.query("q")?.trim();
+  if (!query) return c.redirect("/");
+  const { results, nextPageToken } = await call(blog.searchPosts, { query, ...paging(c) });
+  const posts = results.flatMap(({ post, snippet }) => (post ? { ...post, summary: snippet } : []));
+  return c.html(
+    <Page title={`Search: ${query}`} query={query}>
+      <Posts posts={posts} nextPageToken={nextPageToken} parameters={{ q: query }} />
+    </Page>,
+  );
+});
+
+blogRoutes.get("/tags/:tag{.+}", async (c) => {
+  const tag = c.req.param("tag");
+  const page = await call(blog.listPosts, {
+    filter: { by: { case: "tag", value: tag } },
+    ...paging(c),
+  });
+  return c.html(
+    <Page title={`Tagged ${tag}`}>
+      <Posts {...page} />
+    </Page>,
+  );
+});
+
+blogRoutes.get("/archive", async (c) => {
+  const { counts } = await call(blog.countPosts, { by: PostGrouping.MONTH, pageSize: 1000 });
+  return c.html(
+    <Page title="Archive">
+      <nav class="months">
+        {counts.toReversed().map(({ value, count }) => (
+          <a href={`/archive/${value}`}>
+            {months.format(new Date(value))} <small>{String(count)}</small>
+          </a>
+        ))}
+      </nav>
+    </Page>,
+  );
+});
+
+blogRoutes.get("/archive/:month{[12]\\d{3}-\\d{2}}", async (c) => {
+  const start = new Date(c.req.param("month"));
+  if (isNaN(start.getTime())) return c.notFound();
+  const end = Date.UTC(start.getUTCFullYear(), start.getUTCMonth() + 1);
+  const filter = { startTime: timestampFromDate(start), endTime: timestampFromMs(end) };
+  const page = await call(blog.listPosts, { filter, ...paging(c) });
+  return c.html(
+    <Page title={months.format(start)}>
+      <Posts {...page} />
+    </Page>,
+  );
+});
+
+function Posts(props: { posts: Post[]; nextPageToken: string; parameters?: { q: string } }) {
+  const next = new URLSearchParams({ ...props.parameters, page: props.nextPageToken });
+  return (
+    <section class="posts">
+      {props.posts.length === 0 && <p>No posts here.</p>}
+      {props.posts.map((post) => (
+        <article>
+          <h2>
+            <a href={postPath(post)}>{post.title}</a>
+          </h2>
+          <Byline post={post} />
+          {post.summary && <p>{post.summary}</p>}
+        </article>
+      ))}
+      <nav class="more">
+        {props.nextPageToken && (
+          <a rel="next" href={`?${next}`}>
+            More posts →
+          </a>
+        )}
+      </nav>
+    </section>
+  );
+}
+
+function Byline({ post }: { post: Post }) {
+  return (
+    <p class="byline">
+      {post.publishTime && <time>{days.format(timestampDate(post.publishTime))}</time>}
+      {post.byline && <span>{post.byline}</span>}
+      {post.tags.map((tag) => (
+        <a href={tagPath(tag)}>{tag}</a>
+      ))}
+    </p>
+  );
+}
