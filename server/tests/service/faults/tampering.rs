@@ -89,7 +89,7 @@ type SpoilHistory = fn(&mut History);
 
 const IN_THE_ANSWERS: &[(Kind, &str, SpoilHistory)] = &[
     (Contradiction, "answer", |history| {
-        retell(history, "CreatePost", |_: &mut Post| {}).hear(Answer::Void);
+        retell(history, "UpsertPost", |_: &mut Post| {}).hear(Answer::Void);
     }),
     (Phantom, "post version", |history| {
         retell(history, "UpdatePost", |post: &mut Post| post.etag = "99".into());
@@ -199,13 +199,20 @@ fn first_done(history: &History, name: &str) -> usize {
     history.iter().position(|it| it.write.name() == name && it.is_done()).expect(name)
 }
 
-/// Replaces the last such operation with one that starts now, and hears a changed response.
+/// Replaces the last such operation with one that starts now, and hears a changed response. It is
+/// not of a purged post, whose versions are not checked.
 fn retell<M: Message + Default>(
     history: &mut History,
     name: &str,
     change: impl FnOnce(&mut M),
 ) -> Arc<Operation> {
-    let is_it = |it: &&mut Arc<Operation>| it.write.name() == name && it.response::<M>().is_some();
+    let purges = history.iter().filter(|it| matches!(it.write, Write::PurgePost { .. }));
+    let purged = Vec::from_iter(purges.map(|purge| purge.write.target().cloned()));
+    let is_it = |it: &&mut Arc<Operation>| {
+        it.write.name() == name
+            && it.response::<M>().is_some()
+            && !purged.contains(&it.write.target().cloned())
+    };
     let operation = history.iter_mut().rfind(is_it).expect(name);
     let mut response = operation.response().unwrap();
     change(&mut response);
