@@ -155,6 +155,16 @@ fn other_spellings_mean_the_same() {
     }
 }
 
+/// Otherwise a request would not have the fingerprint that it has over gRPC.
+#[test]
+fn a_number_keeps_its_last_digit() {
+    let schema = schema("Post");
+    for numerator in 1..=1000 {
+        let json = format!(r#"{{"extra":{{"a":{}}}}}"#, f64::from(numerator) / 7.0);
+        assert_eq!(printed(&schema, &parse(&schema, json.as_bytes()).unwrap()), json);
+    }
+}
+
 #[test]
 fn a_wrong_field_is_named() {
     for (name, json, field, fault) in [
