@@ -23,6 +23,7 @@ mod soak;
 mod stage;
 mod stream;
 mod textbook;
+mod ways;
 mod work;
 
 use std::time::Duration;
@@ -80,11 +81,13 @@ enum Section {
     Overload,
     Interfaces,
     Json,
+    Ways,
     Stream,
     Reads,
     Sizes,
     Site,
     Indexing,
+    Upkeep,
     Soak,
 }
 
@@ -143,6 +146,8 @@ impl Section {
             Self::Overload => overload::table(stage).await,
             Self::Interfaces => interfaces::table(stage).await,
             Self::Json => json::table(stage).await,
+            Self::Ways => ways::table(stage).await,
+            Self::Upkeep => ways::upkeep(stage).await,
             Self::Stream => stream::table(stage).await,
             Self::Reads => {
                 let rows = [(RandomPosts, 64), (FrontPage, 64), (RandomPosts, 1), (FrontPage, 1)];
