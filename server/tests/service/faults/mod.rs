@@ -9,6 +9,7 @@ mod call;
 mod callers;
 mod check_then_insert;
 mod checker;
+mod citus;
 mod database;
 mod endpoint;
 mod facts;
