@@ -59,7 +59,7 @@ pub const UPDATE: &str = concat!(
          version = new.version, update_time = new.now
      FROM ",
     input_posts!(),
-    " WHERE old.id = new.id AND old.id = ANY((SELECT id FROM input)::uuid[])"
+    " WHERE old.ctid = (SELECT ctid FROM posts WHERE id = new.id)"
 );
 
 /// Locks the posts that are still as they were read, in the order in which views lock them too.

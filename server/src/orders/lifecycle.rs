@@ -52,7 +52,7 @@ macro_rules! save {
              FROM input
          ) AS s (id, state, version, size, customer_id, email, metadata, shipping_address, tracking,
              payment_id, refunds, disputes, pay_time, fulfill_time, refunded_from)
-         WHERE o.id = s.id AND o.id = ANY((SELECT id FROM input)::uuid[])"
+         WHERE o.ctid = (SELECT ctid FROM orders WHERE id = s.id)"
     };
 }
 

@@ -175,22 +175,24 @@ impl<H: Prepare> Worker<H> {
         };
         let sent = Instant::now();
         // One statement cannot choose its isolation level, run a hook or limit a worker's waits.
-        let (executed, time): (_, SystemTime) =
-            if settings.isolation.is_some() || settings.on_begin.is_some() || *has_citus {
-                let mut transaction = self.core.begin(|| lock_timeout).await?;
-                self.core.set_up(&mut transaction, &claimed[0].key.caller).await?;
-                let executed = statement.execute(&mut transaction, &settings.schema).await;
-                match executed {
-                    Ok(_) => transaction.commit().await?,
-                    Err(_) => transaction.rollback().await,
-                }
-                executed?
-            } else {
-                let mut connection = self.core.connections.acquire().await?;
-                let executed = statement.execute(&mut connection, &settings.schema).await?;
-                connection.keep();
-                executed
-            };
+        let (executed, time): (_, SystemTime) = if settings.isolation.is_some()
+            || settings.on_begin.is_some()
+            || *has_citus
+        {
+            let mut transaction = self.core.begin(|| lock_timeout).await?;
+            self.core.set_up(&mut transaction, &claimed[0].key.caller).await?;
+            let executed = statement.execute(&mut transaction, &settings.schema, *has_citus).await;
+            match executed {
+                Ok(_) => transaction.commit().await?,
+                Err(_) => transaction.rollback().await,
+            }
+            executed?
+        } else {
+            let mut connection = self.core.connections.acquire().await?;
+            let executed = statement.execute(&mut connection, &settings.schema, *has_citus).await?;
+            connection.keep();
+            executed
+        };
         match executed {
             Executed::WrongTime => clock.reset(time),
             _ => clock.observe(time, sent),

@@ -35,12 +35,17 @@ pub(crate) enum Executed {
 impl Statement<'_> {
     /// Also returns the database's time. Outside a transaction, the writes are committed once this
     /// returns, and dropping it does not stop them.
+    ///
+    /// With `has_citus` the writes follow as a second statement, so it needs a transaction. Citus
+    /// would send the claim's result to every worker, and fail while any of them is down.
     pub async fn execute(
         self,
         connection: &mut PgConnection,
         schema: &Schema,
+        has_citus: bool,
     ) -> sqlx::Result<(Executed, SystemTime)> {
         let Self { claims, outcomes, mut writes, retention, prepare_time, lock_timeout } = self;
+        let later_writes = has_citus.then(|| std::mem::take(&mut writes));
         let (callers, names) = columns(&claims.keys);
         let parameters = [
             writes.parameter(callers),
@@ -56,17 +61,20 @@ impl Statement<'_> {
         ];
         let parameters = parameters.map(|number| format!("${number}")).join(", ");
         let claim = format!("SELECT * FROM {schema}.claim_with_outcomes({parameters})");
-        let (sql, arguments) = writes.after(&claim)?;
+        let (sql, arguments) = writes.statement(Some(&claim))?;
 
         // The row is sent before the commit, so it counts only once the answer has been read whole.
-        let rows = sqlx::query_with(sql, arguments).fetch_all(connection);
+        let rows = sqlx::query_with(sql, arguments).fetch_all(&mut *connection);
         let rows = rows.instrument(trace::database("claim keys and write")).await?;
         let row = rows.first().ok_or(sqlx::Error::RowNotFound)?;
         let executed = match row.try_get::<Option<Vec<i32>>, _>("taken")? {
             Some(taken) => Executed::KeysTaken(taken.iter().map(|&n| n as usize - 1).collect()),
-            None if row.try_get("written")? => Executed::Written,
+            None if row.try_get("won")? => Executed::Written,
             None => Executed::WrongTime,
         };
+        if let (Executed::Written, Some(writes)) = (&executed, later_writes) {
+            writes.run(connection, "write").await?;
+        }
         Ok((executed, row.try_get::<Timestamp, _>("clock")?.0))
     }
 }

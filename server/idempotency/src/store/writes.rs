@@ -1,7 +1,5 @@
 //! Several guarded writes as one statement.
 
-use std::fmt::Write;
-
 use onceward_support::trace;
 use sqlx::{
     Arguments, AssertSqlSafe, Encode, PgConnection, Postgres, Type, error::BoxDynError,
@@ -14,8 +12,8 @@ use crate::guard::guarded;
 /// Writes that are sent as the parts of one statement, and take effect together or not at all.
 ///
 /// Each write reads its values from `input`, a table of one row with a column for each value that
-/// is [bound](Self::bind) to it. The writes run in the order in which they were added, but none
-/// sees the effects of another, so no two may change the same row.
+/// is [bound](Self::bind) to it. The writes run in the order in which they were added. None may
+/// rely on seeing or not seeing the effects of another, and no two may change the same row.
 ///
 /// ```
 /// # use onceward_idempotency::Writes;
@@ -86,7 +84,7 @@ impl Writes {
         summary: &'static str,
     ) -> sqlx::Result<()> {
         if !self.parts.is_empty() {
-            let (sql, arguments) = self.after("SELECT true AS won")?;
+            let (sql, arguments) = self.statement(None)?;
             let query = sqlx::query_with(sql, arguments);
             query.execute(transaction).instrument(trace::database(summary)).await?;
         }
@@ -106,42 +104,43 @@ impl Writes {
         self.arguments.len()
     }
 
-    /// A statement that returns the one row of `claim`, and writes if its column `won` is true.
+    /// The writes as one statement. With a `claim`, it returns that query's one row, and each
+    /// `input` has its row only if the claim's column `won` is true. A write that ignores `input`
+    /// then fails its check.
     ///
-    /// Each write's `input` has its row only once the step before has returned true, which is what
-    /// orders them. A write that ignores `input` fails its check if the claim was lost.
+    /// A write runs when its rows are first counted, so the nesting of the checks orders the writes.
     ///
     /// ```sql
-    /// WITH step_0 AS (claim),
-    /// write_1 AS (WITH input AS (SELECT $1 AS texts WHERE (SELECT won FROM step_0)) INSERT ...),
-    /// step_1 AS (SELECT <won of step_0, guarded by count(*) = $2> AS won FROM write_1)
-    /// SELECT *, (SELECT won FROM step_1) AS written FROM step_0
+    /// WITH claim AS (...),
+    /// write_1 AS (WITH input AS (SELECT $1 AS texts WHERE (SELECT won FROM claim)) INSERT ...),
+    /// write_2 AS (...)
+    /// SELECT *, CASE WHEN (SELECT count(*) = $2 FROM write_1) THEN CASE WHEN ... END FROM claim
     /// ```
-    pub(super) fn after(
+    pub(super) fn statement(
         mut self,
-        claim: &str,
+        claim: Option<&str>,
     ) -> sqlx::Result<(AssertSqlSafe<String>, PgArguments)> {
-        let mut sql = format!("WITH step_0 AS MATERIALIZED ({claim})");
-        let parts = std::mem::take(&mut self.parts);
-        for (step, part) in (1..).zip(&parts) {
-            let won = format!("(SELECT won FROM step_{})", step - 1);
-            write!(sql, ", write_{step} AS (WITH input AS (SELECT true AS won").ok();
-            for (column, parameter) in &part.input {
-                write!(sql, ", ${parameter} AS \"{column}\"").ok();
-            }
-            let returning = if part.is_select { "" } else { "RETURNING 1" };
-            let (statement, expected) = (part.sql, self.parameter(part.expected_rows));
-            let rows = format!("CASE WHEN {won} THEN coalesce(${expected}, count(*)) ELSE 0 END");
-            let checked = guarded(&won, &format!("count(*) = {rows}"));
-            write!(
-                sql,
-                " WHERE {won}) {statement}\n{returning}), \
-                 step_{step} AS (SELECT {checked} AS won FROM write_{step})"
-            )
-            .ok();
+        let won = if claim.is_some() { "(SELECT won FROM claim)" } else { "true" };
+        let mut queries = Vec::from_iter(claim.map(|sql| format!("claim AS MATERIALIZED ({sql})")));
+        let mut checks = Vec::new();
+        for (number, part) in (1..).zip(std::mem::take(&mut self.parts)) {
+            let column = |(name, parameter): &(_, _)| format!(", ${parameter} AS \"{name}\"");
+            let columns = String::from_iter(part.input.iter().map(column));
+            let (sql, returning) = (part.sql, if part.is_select { "" } else { "RETURNING 1" });
+            queries.push(format!(
+                "write_{number} AS (WITH input AS (SELECT true AS won{columns} WHERE {won}) \
+                 {sql}\n{returning})"
+            ));
+            let expected = self.parameter(part.expected_rows);
+            checks.push(format!(
+                "(SELECT count(*) = CASE WHEN {won} THEN coalesce(${expected}, count(*)) ELSE 0 END \
+                 FROM write_{number})"
+            ));
         }
-        write!(sql, " SELECT *, (SELECT won FROM step_{}) AS written FROM step_0", parts.len())
-            .ok();
+        let checked =
+            checks.iter().rfold("true".into(), |rest: String, check| guarded(&rest, check));
+        let rest = if claim.is_some() { ", * FROM claim" } else { "" };
+        let sql = format!("WITH {} SELECT {checked} AS checked{rest}", queries.join(", "));
         match self.failure {
             Some(failure) => Err(sqlx::Error::Encode(failure)),
             None => Ok((AssertSqlSafe(sql), self.arguments)),
