@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onceward_support::{is_lock_timeout, lock};
+use onceward_support::{is_lock_timeout, is_lost_worker, lock};
 
 use crate::error::{Code, Conflict, Error, Finality, Reason};
 
@@ -126,6 +126,7 @@ fn is_transient(error: &sqlx::Error, sqlstate: &str) -> bool {
     const SQLSTATES: [&str; 7] = ["08", "40", "53", "57", "58", "25006", "25P03"];
     matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed)
         || is_lock_timeout(error)
+        || is_lost_worker(error)
         || SQLSTATES.iter().any(|start| sqlstate.starts_with(start))
 }
 

@@ -14,7 +14,7 @@ mod transaction;
 
 pub use background::{Next, repeat};
 pub use batcher::{Batch, Batcher};
-pub use citus::has_citus;
+pub use citus::{has_citus, is_lost_worker};
 pub use connection_cache::{CachedConnection, ConnectionCache};
 pub use fault_log::FaultLog;
 pub use indexed_query::IndexedQuery;
