@@ -1,5 +1,7 @@
 -- A tag is indexed as it is written and in Unicode's composed form (NFC), so that a filter finds it
 -- however its accents were typed. The two differ for few tags.
+
+-- Waits for the writes that have used the old function, so that the next migration sees their tags.
 LOCK onceward.posts IN SHARE MODE;
 
 CREATE OR REPLACE FUNCTION onceward.index_tags() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -22,8 +24,3 @@ BEGIN
     RETURN NULL;
 END
 $$;
-
-INSERT INTO onceward.post_tags (tag, is_published, published_at, post_id)
-SELECT normalize(tag), is_published, published_at, post_id FROM onceward.post_tags
-WHERE tag IS NOT NORMALIZED
-ON CONFLICT DO NOTHING;
