@@ -7,6 +7,7 @@ use onceward_idempotency::database_error;
 use onceward_support::IndexedQuery;
 use prost_types::Timestamp;
 use serde::Serialize;
+use serde_json::json;
 use tonic::Status;
 use uuid::Uuid;
 
@@ -111,7 +112,9 @@ pub async fn list(
         return Err(field::invalid("end_time", "may not be before start_time"));
     }
     let size = paging::size(request.page_size)?;
-    let asked = (&filter, start, end);
+    // Every release makes the same token for a listing with no range, so it outlasts an upgrade.
+    let has_range = request.start_time.or(request.end_time).is_some();
+    let asked = if has_range { json!([filter, start, end]) } else { json!(filter) };
     let before = paging::position("page_token", &asked, &request.page_token)?;
 
     let page = |listing: IndexedQuery| {

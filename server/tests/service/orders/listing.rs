@@ -90,6 +90,8 @@ async fn orders_are_found_by_their_present_email_in_any_case() {
 
     assert_eq!(find("kim@EXAMPLE.com").await, [&*placed[3], &placed[2], &placed[0]]);
     assert_eq!(find("юЛЯ@bücher.example").await, [&*placed[4]]);
+    assert_eq!(find("ЮЛЯ@bu\u{308}cher.example").await, [&*placed[4]]);
+    assert!(find("юля@bucher.example").await.is_empty());
     assert!(find("kim@example.org").await.is_empty() && find("%").await.is_empty());
 }
 
@@ -127,6 +129,9 @@ async fn a_range_of_time_has_its_start_and_not_its_end_beside_any_filter() {
             assert_eq!(ids(pages_of(&api, range).await), expected);
         }
     }
+    let page_token = pages(&api, None, 1).await.remove(0).next_page_token;
+    let narrowed = ListOrdersRequest { page_token, end_time: Some(at(2)), ..Default::default() };
+    assert_eq!(api.shop().list_orders(narrowed).await.field(), "page_token");
     let (start_time, end_time) = (Some(distant), Some(ancient));
     let reversed = ListOrdersRequest { start_time, end_time, ..Default::default() };
     assert_eq!(api.shop().list_orders(reversed).await.field(), "end_time");

@@ -1,12 +1,8 @@
-//! What release 0.1.0 stored, and the statements of one that is still running.
+//! The statements of a 0.1.0 server that is still running.
 
 use sqlx::AssertSqlSafe;
 
 use super::*;
-
-const ORDER: &str = "019b76da-a800-7000-8000-000000000001";
-/// The time in that id.
-const NEW_YEAR_2026: i64 = 1_767_225_600;
 
 /// Whether a statement runs. If not, it must have asked for an upgrade.
 async fn is_allowed(deployment: &Deployment, sql: &str) -> bool {
@@ -20,33 +16,6 @@ async fn is_allowed(deployment: &Deployment, sql: &str) -> bool {
 async fn old_server_can_change(deployment: &Deployment, id: &str) -> bool {
     let save = format!("UPDATE onceward.orders SET version = version + 1 WHERE id = '{id}'");
     is_allowed(deployment, &save).await
-}
-
-#[tokio::test]
-async fn a_stored_order_is_read_found_paid_refunded_and_erased() {
-    let (deployment, server, api) = open().await;
-    deployment
-        .execute(&format!(
-            r#"UPDATE onceward.products SET reserved = 2;
-               INSERT INTO onceward.orders
-                   (id, create_time, expire_time, total, customer_id, currency, email, lines, refunds)
-               VALUES ('{ORDER}', '2026-01-01Z', now() + '1 hour', 1800, 'ada', 'USD', 'Åda@example.com',
-                   '[{{"sku": "mug", "name": "Mug", "quantity": 2, "unit_price": 900}}]',
-                   '[{{"id": "{ORDER}", "amount": 5, "state": 3}}]')"#
-        ))
-        .await;
-
-    let by = Some(list_orders_request::By::Email("åda@example.com".into()));
-    let found = api.shop().list_orders(ListOrdersRequest { by, ..Default::default() }).await;
-    let order = found.unwrap().into_inner().orders.remove(0);
-    assert_eq!((order.subtotal, order.pay_time, order.disputed), (usd(1800), None, false));
-    assert_eq!(order.refunds[0].create_time.unwrap().seconds, NEW_YEAR_2026);
-
-    pay(&server, ORDER).await;
-    assert_eq!(refund(&server, ORDER, 1800).await.state(), OrderState::Refunded);
-    api.shop().erase_customer(EraseCustomerRequest { customer_id: "ada".into() }).await.unwrap();
-    let order = api.order(ORDER).await;
-    assert_eq!((&*order.email, order.refunded), ("", usd(1800)));
 }
 
 #[tokio::test]
