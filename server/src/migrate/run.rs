@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use onceward_support::{is_contended, prepare_for_migration};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 
 use super::{history::Migration, ledger};
 use crate::site::Site;
 
 /// Requests queue behind a change that waits for its table, so it waits briefly and comes back.
-const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '1s'";
-const LOCK_ATTEMPTS: u32 = 30;
+const LOCK_ATTEMPTS: u32 = 60;
 const LOCK_PAUSE: Duration = Duration::from_secs(1);
-const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 pub(super) async fn run(
     connection: &mut PgConnection,
@@ -24,7 +23,7 @@ pub(super) async fn run(
     tracing::info!(migration = %label, "applying a migration");
     ledger::start(connection, migration).await?;
     let outcome = if migration.transactional {
-        between_requests(connection, migration).await
+        between_requests(connection, site, migration).await
     } else {
         without_transaction(connection, migration).await
     };
@@ -39,24 +38,33 @@ pub(super) async fn run(
 
 async fn between_requests(
     connection: &mut PgConnection,
+    site: &Site,
     migration: &Migration,
 ) -> sqlx::Result<()> {
     for _ in 1..LOCK_ATTEMPTS {
-        match in_transaction(connection, migration).await {
-            Err(sqlx::Error::Database(e)) if e.code().is_some_and(|c| c == LOCK_NOT_AVAILABLE) => {
+        match in_transaction(connection, site, migration).await {
+            Err(error) if is_contended(&error) => {
                 tracing::warn!(migration = %migration.label, "a table is busy; trying again");
                 tokio::time::sleep(LOCK_PAUSE).await;
             }
             outcome => return outcome,
         }
     }
-    in_transaction(connection, migration).await
+    in_transaction(connection, site, migration).await
 }
 
-async fn in_transaction(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
+async fn in_transaction(
+    connection: &mut PgConnection,
+    site: &Site,
+    migration: &Migration,
+) -> sqlx::Result<()> {
     let mut transaction = connection.begin().await?;
-    transaction.execute(LOCK_TIMEOUT).await?;
-    if let Err(error) = execute(&mut transaction, migration).await {
+    let attempt = async {
+        let [tables, _, sandbox] = site.schemas();
+        prepare_for_migration(&mut transaction, &[&tables, &sandbox], &migration.sql).await?;
+        execute(&mut transaction, migration).await
+    };
+    if let Err(error) = attempt.await {
         transaction.rollback().await?;
         return Err(error);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use onceward_support::{is_contended, prepare_for_migration};
 use sqlx::{Connection, PgConnection};
 
 use super::Schema;
@@ -42,23 +43,17 @@ impl Schema {
     }
 }
 
-/// A lock timeout, or a deadlock.
-fn is_contended(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("55P03" | "40P01"))
-}
-
 async fn apply(connection: &mut PgConnection, schema: &Schema) -> sqlx::Result<()> {
     let mut transaction = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
     sqlx::raw_sql(
         "SET LOCAL statement_timeout = 0; SET LOCAL client_min_messages = warning;
-         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0);
-         SET LOCAL lock_timeout = '200ms'",
+         SELECT pg_advisory_xact_lock(hashtext('onceward_idempotency'), 0)",
     )
     .execute(&mut *transaction)
     .await?;
     let done = applied(&mut transaction, schema).await?;
     for (version, &sql) in (1..).zip(MIGRATIONS).skip(done) {
+        prepare_for_migration(&mut transaction, &[schema.name()], sql).await?;
         sqlx::raw_sql(schema.qualify(sql)).execute(&mut *transaction).await?;
         let note = "INSERT INTO onceward_idempotency.migrations (version) VALUES ($1)";
         sqlx::query(schema.qualify(note)).bind::<i32>(version).execute(&mut *transaction).await?;
