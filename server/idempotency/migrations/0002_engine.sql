@@ -9,6 +9,11 @@ ALTER TABLE onceward_idempotency.leases ADD COLUMN forced boolean NOT NULL DEFAU
 -- Whether the request has been woken since its latest attempt began.
 ALTER TABLE onceward_idempotency.leases ADD COLUMN woken boolean NOT NULL DEFAULT false;
 
+-- 0.1.0 would resume a request without its new fields, and could record a wrong answer. Newer
+-- servers keep this equal to `attempt`, so 0.1.0 cannot take over a lease that one of them has had.
+ALTER TABLE onceward_idempotency.leases ADD COLUMN guarded_attempt integer
+CONSTRAINT upgrade_this_server_to_resume_this_request CHECK (guarded_attempt = attempt);
+
 -- For each operation, the latest finish time among its keys that were deleted. So a service with a
 -- short retention leaves others able to settle. The empty name stands for every operation.
 CREATE TABLE onceward_idempotency.expiry_by_operation (

@@ -74,7 +74,7 @@ pub(crate) struct Leases {
 pub(super) const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the leases that are due",
     sql: "UPDATE onceward_idempotency.leases
-          SET attempt = attempt + 1, held = true, woken = false,
+          SET attempt = attempt + 1, guarded_attempt = attempt + 1, held = true, woken = false,
               due_time = statement_timestamp() + $3::interval
           WHERE ctid = ANY(ARRAY(
               SELECT ctid FROM onceward_idempotency.leases
@@ -98,8 +98,9 @@ impl Leases {
         request: &[u8],
     ) -> sqlx::Result<()> {
         let sql = "INSERT INTO onceward_idempotency.leases
-                (caller, key, id, attempt, realm, method, request, progress, traceparent, due_time)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp() + $10)
+                (caller, key, id, attempt, guarded_attempt, realm, method, request, progress,
+                    traceparent, due_time)
+            VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8, $9, clock_timestamp() + $10)
             ON CONFLICT (caller, key)
             DO UPDATE SET progress = excluded.progress, due_time = excluded.due_time";
         let query =
@@ -165,7 +166,7 @@ impl Leases {
     pub async fn take(&self, key: &Key, id: Uuid) -> sqlx::Result<Option<Lease>> {
         let query = sqlx::query(self.schema.qualify(
             "UPDATE onceward_idempotency.leases
-             SET attempt = attempt + 1, held = true, woken = false,
+             SET attempt = attempt + 1, guarded_attempt = attempt + 1, held = true, woken = false,
                  due_time = statement_timestamp() + $5
              WHERE (caller, key) = (
                  SELECT caller, key FROM onceward_idempotency.leases
