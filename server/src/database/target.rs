@@ -91,8 +91,18 @@ impl Database {
         connecting.await.with_context(|| format!("could not connect to {self}"))
     }
 
-    /// Connects to a database that has Onceward's tables.
+    /// Connects to a database that has every table of this release.
     pub async fn connect_set_up(&self) -> anyhow::Result<PgConnection> {
+        let mut connection = self.connect_any_release().await?;
+        ensure!(
+            !crate::migrate::any_outstanding(&mut connection).await?,
+            "{self} has the tables of an older release; `onceward migrate` upgrades them"
+        );
+        Ok(connection)
+    }
+
+    /// Connects to a database that has Onceward's tables, whichever release made them.
+    pub async fn connect_any_release(&self) -> anyhow::Result<PgConnection> {
         let mut connection = self.connect().await?;
         let has_tables = sqlx::query_scalar::<_, bool>("SELECT to_regclass('clients') IS NOT NULL");
         ensure!(

@@ -45,6 +45,12 @@ pub async fn apply_on(connection: PgConnection, site: &Site) -> anyhow::Result<V
     Ok(applied)
 }
 
+/// Whether the site that `connection` has entered lacks one of this binary's migrations.
+pub async fn any_outstanding(connection: &mut PgConnection) -> anyhow::Result<bool> {
+    let entries = status::compare(&History::embedded()?, ledger::read(connection).await?, false);
+    Ok(entries.iter().any(|entry| matches!(entry.state, State::Pending | State::Failed { .. })))
+}
+
 /// A history of migrations, and a connection of its own to the database that should have them.
 ///
 /// The lock belongs to that connection, so it is given up however the migrator ends.

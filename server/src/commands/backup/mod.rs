@@ -35,7 +35,7 @@ pub async fn run(Args { file, overwrite, database }: Args) -> anyhow::Result<()>
     ensure!(!path.exists() || path.is_file(), "{name} is not a file; name the file to write");
     ensure!(overwrite || !path.exists(), "{name} exists; --overwrite replaces it");
     let database = database.open().await?;
-    let programs = Programs::find(&database, database.connect_set_up().await?).await?;
+    let programs = Programs::find(&database, database.connect_any_release().await?).await?;
 
     // It has mode 0600, and gets its name only when it is whole.
     let cannot_write = || format!("cannot write {name}");
