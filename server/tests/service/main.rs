@@ -23,3 +23,4 @@ mod outbox;
 mod payments;
 mod plans;
 mod sites;
+mod upgrade;

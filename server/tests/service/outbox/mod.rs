@@ -5,7 +5,7 @@ mod delivery;
 mod email;
 mod events;
 mod isolation;
-mod mail_server;
+pub mod mail_server;
 
 use onceward_api::v1::Post;
 
