@@ -15,6 +15,13 @@ ALTER TABLE onceward.orders
     -- The last version that a server newer than 0.1.0 saved.
     ADD COLUMN saved_version bigint;
 
+-- Statistics would keep samples of erased customers. Setting a column's type to the one that it has
+-- rewrites nothing, and drops those that were already taken.
+ALTER TABLE onceward.orders
+    ALTER email TYPE text, ALTER email SET STATISTICS 0,
+    ALTER metadata TYPE jsonb, ALTER metadata SET STATISTICS 0,
+    ALTER shipping_address SET STATISTICS 0;
+
 -- 0.1.0 would leave the new fields out of the order's events and receipts, drop those of its
 -- refunds, and reopen an order (6 is CANCELLED) whose payment a cancellation has called off.
 CREATE TRIGGER refuse_old_change AFTER UPDATE ON onceward.orders FOR EACH ROW

@@ -12,7 +12,7 @@ use tonic::Status;
 use crate::outbox::scrub::{self, Scrub};
 
 /// The methods that sweep. Each waits for the writes in flight, so none may wait for another.
-const ERASERS: [&str; 2] =
+pub const ERASERS: [&str; 2] =
     ["/onceward.v1.OrderService/EraseCustomer", "/onceward.v1.BlogService/DeletePost"];
 
 /// What is being erased.

@@ -14,6 +14,22 @@ ALTER TABLE onceward_idempotency.leases ADD COLUMN woken boolean NOT NULL DEFAUL
 ALTER TABLE onceward_idempotency.leases ADD COLUMN guarded_attempt integer
 CONSTRAINT upgrade_this_server_to_resume_this_request CHECK (guarded_attempt = attempt);
 
+-- When due_time was last set. A time in the future shows that the database's clock has gone back
+-- since, so that due_time is too late.
+ALTER TABLE onceward_idempotency.leases ADD COLUMN schedule_time timestamptz;
+
+-- Serves the worker that corrects such due times.
+CREATE INDEX leases_by_schedule_time ON onceward_idempotency.leases (schedule_time);
+
+-- Statistics would keep samples of erased answers. Setting a column's type to the one that it has
+-- rewrites nothing, and drops those that were already taken.
+ALTER TABLE onceward_idempotency.keys
+    ALTER body TYPE bytea, ALTER body SET STATISTICS 0,
+    ALTER metadata TYPE bytea, ALTER metadata SET STATISTICS 0;
+ALTER TABLE onceward_idempotency.leases
+    ALTER request TYPE bytea, ALTER request SET STATISTICS 0,
+    ALTER progress TYPE bytea, ALTER progress SET STATISTICS 0;
+
 -- For each operation, the latest finish time among its keys that were deleted. So a service with a
 -- short retention leaves others able to settle. The empty name stands for every operation.
 CREATE TABLE onceward_idempotency.expiry_by_operation (

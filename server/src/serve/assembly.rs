@@ -49,6 +49,7 @@ pub async fn start(
         .retention(settings.key_retention)
         .lease(settings.lease)
         .realm(payments.realm())
+        .in_any_realm(&crate::erasure::ERASERS)
         .after_commit(move || after_commit.notify())
         .build()
         .await?;

@@ -78,3 +78,22 @@ async fn a_server_whose_clock_is_off_from_its_start_dates_orders_by_the_database
         assert_eq!(api.order(&order.id).await, order);
     }
 }
+
+#[tokio::test]
+async fn a_payment_that_was_put_off_while_the_clock_was_ahead_is_finished() {
+    let deployment = Deployment::with_adjustable_clock().await;
+    let flags = ["--sandbox-payments", "--order-expiry", "30d", "--lease", "1h"];
+    let server = deployment.serve_with(&flags).await;
+    let api = server.api();
+    api.stock("tea", 100, 10).await;
+    let id = api.place(&[("tea", 1)]).await.id;
+
+    deployment.shift_clock("8 days").await;
+    let payment_method = "pm_card_authenticationRequired".into();
+    let payment = PayOrderRequest { order_id: id.clone(), payment_method, ..Default::default() };
+    assert_eq!(api.shop().pay_order(payment).await.reason(), "PAYMENT_ACTION_REQUIRED");
+    deployment.execute("UPDATE onceward_sandbox.intents SET status = 'succeeded'").await;
+    deployment.shift_clock("0").await;
+
+    eventually("it is paid", async || api.order(&id).await.state() == OrderState::Paid).await;
+}

@@ -160,6 +160,13 @@ impl<F> Builder<F> {
         self
     }
 
+    /// Names operations that talk to none of the [realm](Self::realm)'s systems. A replica in any
+    /// realm resumes their checkpoints.
+    pub fn in_any_realm(mut self, operations: &[&str]) -> Self {
+        self.settings.in_any_realm.extend(operations.iter().map(|&name| name.into()));
+        self
+    }
+
     /// Says that an operation, such as the method `/wallet.v1.Wallet/Send`, used to have another
     /// name. Keys and checkpoints that were stored under that name are then replayed and resumed.
     pub fn renamed(mut self, former: &str, present: &str) -> Self {

@@ -74,6 +74,7 @@ impl Core {
             pool: pool.clone(),
             schema: settings.schema.clone(),
             realm: settings.realm.clone(),
+            in_any_realm: settings.in_any_realm.clone(),
             duration: settings.lease,
         };
         Self {

@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub lock_timeout: Duration,
     pub isolation: Option<Isolation>,
     pub realm: String,
+    pub in_any_realm: Vec<String>,
     /// Pairs of a former name and the present one.
     pub renamed: Vec<(String, String)>,
     pub on_begin: Option<Box<BeginHook>>,
@@ -45,6 +46,7 @@ impl Default for Settings {
             lock_timeout: CONFLICT_BUDGET,
             isolation: None,
             realm: String::new(),
+            in_any_realm: Vec::new(),
             renamed: Vec::new(),
             on_begin: None,
             on_commit_error: Box::new(|_| None),

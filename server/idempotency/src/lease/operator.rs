@@ -25,7 +25,7 @@ pub struct Unfinished {
     pub key: String,
     /// The operation's name, such as a gRPC method's path.
     pub method: String,
-    /// Only replicas in this realm work on it.
+    /// Only replicas in this realm work on it, or any if this is `*`.
     pub realm: String,
     /// The time since its first checkpoint.
     pub age: Duration,
@@ -132,7 +132,8 @@ impl Schema {
     ) -> sqlx::Result<bool> {
         let updated = sqlx::query(self.qualify(
             "UPDATE onceward_idempotency.leases
-             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE now END
+             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE now END,
+                 schedule_time = CASE WHEN held THEN schedule_time ELSE now END
              FROM now()
              WHERE caller = $1 AND key = $2",
         ))

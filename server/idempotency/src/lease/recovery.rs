@@ -14,6 +14,7 @@ use tracing::Instrument;
 use crate::store::leases::{Leases, Recovered};
 
 const MAX_AT_ONCE: usize = 64;
+const CORRECT_EVERY: Duration = Duration::from_secs(3);
 
 /// Runs a stored request from its checkpoint.
 pub(crate) type Resume = Arc<dyn Fn(Recovered) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -48,7 +49,12 @@ impl Recovery {
 
     async fn run(self: Arc<Self>) {
         let window = PollWindow::default();
-        repeat("recovery", self.stop.clone(), || self.pass(&window)).await;
+        let correct =
+            || async { self.leases.correct_due_times().await.map(|()| Next::After(CORRECT_EVERY)) };
+        tokio::join!(
+            repeat("recovery", self.stop.clone(), || self.pass(&window)),
+            repeat("correcting leases", self.stop.clone(), correct),
+        );
         // The handlers hold the engine, which holds this.
         let handlers = std::mem::take(&mut *lock(&self.operations));
         drop(handlers);

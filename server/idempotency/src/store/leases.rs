@@ -17,6 +17,9 @@ use uuid::Uuid;
 use super::{Schema, time::interval, transaction::upkeep};
 use crate::key::Key;
 
+/// The realm of a lease that a replica in any realm may take.
+const ANY_REALM: &str = "*";
+
 /// Names one attempt at one claim. Once a takeover has moved the attempt on, it matches nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Fence {
@@ -68,6 +71,8 @@ pub(crate) struct Leases {
     pub pool: PgPool,
     pub schema: Schema,
     pub realm: String,
+    /// The operations whose leases belong to no realm.
+    pub in_any_realm: Vec<String>,
     pub duration: Duration,
 }
 
@@ -75,19 +80,39 @@ pub(super) const TAKE_DUE: IndexedQuery = IndexedQuery {
     name: "take the leases that are due",
     sql: "UPDATE onceward_idempotency.leases
           SET attempt = attempt + 1, guarded_attempt = attempt + 1, held = true, woken = false,
-              due_time = statement_timestamp() + $3::interval
+              schedule_time = statement_timestamp(), due_time = statement_timestamp() + $3::interval
           WHERE ctid = ANY(ARRAY(
               SELECT ctid FROM onceward_idempotency.leases
-              WHERE realm = $1 AND due_time BETWEEN now() - make_interval(secs => $5) AND now()
-                  AND method = ANY($4)
-              ORDER BY due_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
+              WHERE realm = ANY($1) AND method = ANY($4)
+                  AND due_time BETWEEN now() - make_interval(secs => $5) AND now()
+              ORDER BY realm, due_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED
           ))
           RETURNING caller, key, method, request, traceparent, id, attempt, progress, happened, forced",
     index: "leases_by_due_time",
-    samples: &["SELECT '', 64, interval '30 seconds', ARRAY['operation'], 60"],
+    samples: &["SELECT ARRAY['', '*'], 64, interval '30 seconds', ARRAY['operation'], 60"],
+};
+
+/// A lease that was scheduled while the database's clock was ahead would otherwise wait until that
+/// time really comes. If a worker still holds it, the fence makes an early takeover safe.
+pub(super) const CORRECT_DUE_TIMES: IndexedQuery = IndexedQuery {
+    name: "correct leases after the clock went back",
+    sql: "UPDATE onceward_idempotency.leases
+          SET schedule_time = statement_timestamp(), due_time = statement_timestamp()
+          WHERE ctid = ANY(ARRAY(
+              SELECT ctid FROM onceward_idempotency.leases
+              WHERE schedule_time > now() + interval '5 seconds'
+              ORDER BY schedule_time LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
+          ))",
+    index: "leases_by_schedule_time",
+    samples: &["SELECT 1000"],
 };
 
 impl Leases {
+    /// The realms whose leases this replica may take.
+    fn realms(&self) -> [&str; 2] {
+        [&self.realm, ANY_REALM]
+    }
+
     /// Stores a checkpoint and extends the lease, in a transaction that claimed or fenced the key.
     pub async fn save(
         &self,
@@ -99,12 +124,15 @@ impl Leases {
     ) -> sqlx::Result<()> {
         let sql = "INSERT INTO onceward_idempotency.leases
                 (caller, key, id, attempt, guarded_attempt, realm, method, request, progress,
-                    traceparent, due_time)
-            VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8, $9, clock_timestamp() + $10)
-            ON CONFLICT (caller, key)
-            DO UPDATE SET progress = excluded.progress, due_time = excluded.due_time";
-        let query =
-            self.fenced(sql, key, lease.fence).bind(&self.realm).bind(operation).bind(request);
+                    traceparent, schedule_time, due_time)
+            VALUES ($1, $2, $3, $4, $4, $5, $6, $7, $8, $9, statement_timestamp(),
+                statement_timestamp() + $10)
+            ON CONFLICT (caller, key) DO UPDATE
+            SET progress = excluded.progress, schedule_time = excluded.schedule_time,
+                due_time = excluded.due_time";
+        let is_in_any_realm = self.in_any_realm.iter().any(|name| name == operation);
+        let realm = if is_in_any_realm { ANY_REALM } else { &self.realm };
+        let query = self.fenced(sql, key, lease.fence).bind(realm).bind(operation).bind(request);
         let query =
             query.bind(&lease.progress).bind(trace::current()).bind(interval(self.duration));
         query.execute(transaction).await.map(drop)
@@ -113,7 +141,8 @@ impl Leases {
     /// Extends a lease. A locked one is skipped: nobody can take that over, and its locker may be
     /// our own handler.
     pub async fn renew(&self, key: &Key, fence: Fence) -> sqlx::Result<()> {
-        let sql = "UPDATE onceward_idempotency.leases SET due_time = statement_timestamp() + $5
+        let sql = "UPDATE onceward_idempotency.leases
+            SET schedule_time = statement_timestamp(), due_time = statement_timestamp() + $5
             WHERE (caller, key) = (
                 SELECT caller, key FROM onceward_idempotency.leases
                 WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4 AND held
@@ -132,9 +161,10 @@ impl Leases {
         cause: &str,
     ) -> sqlx::Result<()> {
         let sql = "UPDATE onceward_idempotency.leases
-            SET held = false, last_error = $6, due_time = statement_timestamp()
-                + CASE WHEN (happened, forced, woken) IS DISTINCT FROM ($7, $8, false)
-                    THEN '0' ELSE $5 END
+            SET held = false, last_error = $6, schedule_time = statement_timestamp(),
+                due_time = statement_timestamp() + CASE
+                    WHEN (happened, forced, woken) IS DISTINCT FROM ($7, $8, false) THEN '0' ELSE $5
+                END
             WHERE caller = $1 AND key = $2 AND id = $3 AND attempt = $4";
         let query = self.fenced(sql, key, lease.fence).bind(interval(look_again));
         let query = query.bind(cause.replace('\0', "")).bind(lease.happened).bind(lease.forced);
@@ -143,9 +173,10 @@ impl Leases {
 
     pub async fn wake(&self, transaction: &mut PgConnection, text: &str) -> sqlx::Result<()> {
         let sql = "UPDATE onceward_idempotency.leases
-            SET woken = true, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END
-            WHERE realm = $1 AND position($2 IN progress) > 0";
-        let query = sqlx::query(self.schema.qualify(sql)).bind(&self.realm).bind(text.as_bytes());
+            SET woken = true, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END,
+                schedule_time = CASE WHEN held THEN schedule_time ELSE (SELECT now()) END
+            WHERE realm = ANY($1) AND position($2 IN progress) > 0";
+        let query = sqlx::query(self.schema.qualify(sql)).bind(self.realms()).bind(text.as_bytes());
         query.execute(transaction).await.map(drop)
     }
 
@@ -156,8 +187,8 @@ impl Leases {
         text: &str,
     ) -> sqlx::Result<Vec<Checkpoint>> {
         let sql = "SELECT request, progress FROM onceward_idempotency.leases
-            WHERE realm = $1 AND method = $2 AND position($3 IN request || progress) > 0";
-        let query = sqlx::query_as(self.schema.qualify(sql)).bind(&self.realm).bind(operation);
+            WHERE realm = ANY($1) AND method = $2 AND position($3 IN request || progress) > 0";
+        let query = sqlx::query_as(self.schema.qualify(sql)).bind(self.realms()).bind(operation);
         let rows = query.bind(text.as_bytes()).fetch_all(transaction).await?;
         Ok(rows.into_iter().map(|(request, progress)| Checkpoint { request, progress }).collect())
     }
@@ -167,21 +198,21 @@ impl Leases {
         let query = sqlx::query(self.schema.qualify(
             "UPDATE onceward_idempotency.leases
              SET attempt = attempt + 1, guarded_attempt = attempt + 1, held = true, woken = false,
-                 due_time = statement_timestamp() + $5
+                 schedule_time = statement_timestamp(), due_time = statement_timestamp() + $5
              WHERE (caller, key) = (
                  SELECT caller, key FROM onceward_idempotency.leases
-                 WHERE caller = $1 AND key = $2 AND id = $3 AND realm = $4
+                 WHERE caller = $1 AND key = $2 AND id = $3 AND realm = ANY($4)
                      AND (NOT held OR due_time <= statement_timestamp())
                  FOR NO KEY UPDATE SKIP LOCKED
              )
              RETURNING id, attempt, progress, happened, forced",
         ));
-        let query = query.bind(&key.caller).bind(&key.name).bind(id).bind(&self.realm);
+        let query = query.bind(&key.caller).bind(&key.name).bind(id).bind(self.realms());
         let rows = self.commit(query.bind(interval(self.duration))).await?;
         rows.first().map(Lease::from_row).transpose()
     }
 
-    /// Takes over up to `limit` requests for recovery, those that have been due longest first.
+    /// Takes over up to `limit` requests for recovery. In each realm, those due longest come first.
     pub async fn take_due(
         &self,
         operations: &[String],
@@ -198,11 +229,16 @@ impl Leases {
             })
         };
         let query =
-            sqlx::query(self.schema.qualify(TAKE_DUE.sql)).bind(&self.realm).bind(limit as i64);
+            sqlx::query(self.schema.qualify(TAKE_DUE.sql)).bind(self.realms()).bind(limit as i64);
         let rows = self
             .commit(query.bind(interval(self.duration)).bind(operations).bind(lookback))
             .await?;
         rows.iter().map(recovered).collect()
+    }
+
+    pub async fn correct_due_times(&self) -> sqlx::Result<()> {
+        let query = sqlx::query(self.schema.qualify(CORRECT_DUE_TIMES.sql));
+        self.commit(query.bind(1000_i64)).await.map(drop)
     }
 
     async fn commit(&self, query: Query<'_, Postgres, PgArguments>) -> sqlx::Result<Vec<PgRow>> {

@@ -20,4 +20,5 @@ pub use self::{
 
 /// The engine's background queries with the indexes that they rely on, for a tool that checks
 /// plans. Those inside its SQL functions are not here, since `EXPLAIN` cannot see into a function.
-pub const QUERIES: &[onceward_support::IndexedQuery] = &[expiry::DELETE_EXPIRED, leases::TAKE_DUE];
+pub const QUERIES: &[onceward_support::IndexedQuery] =
+    &[expiry::DELETE_EXPIRED, leases::TAKE_DUE, leases::CORRECT_DUE_TIMES];

@@ -137,7 +137,7 @@ async fn an_unsettled_payment_or_refund_refuses_the_erasure() {
 }
 
 #[tokio::test]
-async fn an_erasure_whose_server_dies_is_finished_with_no_retry() {
+async fn an_erasure_whose_server_dies_is_finished_with_no_retry_by_one_that_takes_no_payments() {
     let (deployment, mut server, api) = open().await;
     deployment
         .execute(
@@ -156,7 +156,7 @@ async fn an_erasure_whose_server_dies_is_finished_with_no_retry() {
     assert!(tokio::join!(erase(&api, "erase", "kimberley"), dying).0.is_err());
     drop(locked);
     assert!(Dump::of(&deployment).await.has("kimberley"));
-    server.restart().await;
+    let server = deployment.serve().await;
 
     let leases = "onceward_idempotency.leases";
     eventually("it is resumed", async || deployment.count(leases).await == 0).await;

@@ -31,6 +31,26 @@ async fn a_command_asks_for_the_migration_but_a_backup_needs_none() {
 }
 
 #[tokio::test]
+async fn no_statistics_hold_what_an_erasure_removes() {
+    let database = recording::database().await;
+    let pool = PgPool::connect(database.url()).await.unwrap();
+    let sampled = async || -> i64 {
+        let sql = "SELECT count(*) FROM pg_stats
+                   WHERE tablename = 'orders_by_email'
+                      OR tablename IN ('orders', 'outbox', 'keys', 'leases') AND attname IN (
+                          'customer_id', 'email', 'metadata', 'shipping_address', 'resource',
+                          'body', 'request', 'progress')";
+        pool.execute("ANALYZE").await.unwrap();
+        sqlx::query_scalar(sql).fetch_one(&pool).await.unwrap()
+    };
+    assert_eq!(sampled().await, 7);
+
+    onceward(database.url(), &["migrate"]).await.success();
+
+    assert_eq!(sampled().await, 0);
+}
+
+#[tokio::test]
 async fn a_long_autovacuum_is_interrupted() {
     let slowest = [("autovacuum_vacuum_cost_limit", "1"), ("autovacuum_vacuum_cost_delay", "100")];
     let cluster =
