@@ -35,7 +35,9 @@ struct State {
     last_full_scan_took: Duration,
 }
 
-/// One poll. If it is dropped before [`finish`](Self::finish), the next one covers its range.
+/// One poll. If it is dropped before [`finish`](Self::finish), the next one starts where the last
+/// finished one ended. So finish a poll that took a full batch, or the rest of a backlog that only a
+/// scan of the whole index has found must wait for the next such scan.
 pub struct Poll<'a> {
     window: &'a PollWindow,
     start: Instant,

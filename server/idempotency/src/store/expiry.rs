@@ -12,11 +12,12 @@ use super::{
 };
 
 /// Deletes up to $2 keys that expired before $1. One that 0.1.0 recorded has no retention yet, so it
-/// is given $3 instead. Returns whether more may be due, and the latest finish time of each operation.
+/// is given $3 instead. Returns whether more may be due, how many seconds before $1 the next
+/// batch must start, and the latest finish time of each operation.
 pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
     name: "delete expired keys",
     sql: "WITH due AS (
-              SELECT ctid, retention FROM onceward_idempotency.keys
+              SELECT ctid, finish_time, retention FROM onceward_idempotency.keys
               WHERE finish_time BETWEEN $1::timestamptz - make_interval(secs => $4) AND $1
               ORDER BY finish_time LIMIT $2 FOR UPDATE SKIP LOCKED
           ), extended AS (
@@ -29,6 +30,9 @@ pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
               RETURNING method, finish_time, retention
           )
           SELECT (SELECT count(*) = $2 OR count(retention) < count(*) FROM due),
+              (SELECT extract(epoch FROM $1 - coalesce(
+                  min(finish_time) FILTER (WHERE retention IS NULL), max(finish_time)
+              ))::float8 FROM due),
               array_agg(method), array_agg(latest)
           FROM (SELECT method, max(finish_time - retention) AS latest FROM deleted GROUP BY method) AS d",
     index: "keys_by_finish_time",
@@ -58,23 +62,22 @@ pub(crate) async fn delete(
     const BATCH: i64 = 1000;
     let mut transaction = upkeep(pool).await?;
     let poll = window.begin();
-    type Deleted = (bool, Option<Vec<Option<String>>>, Option<Vec<Timestamp>>);
-    let (more, operations, times): Deleted = sqlx::query_as(schema.qualify(DELETE_EXPIRED.sql))
-        .bind(Timestamp(expired_before))
-        .bind(BATCH)
-        .bind(interval(default_retention))
-        .bind(poll.lookback())
-        .persistent(false)
-        .fetch_one(&mut *transaction)
-        .await?;
+    type Deleted = (bool, Option<f64>, Option<Vec<Option<String>>>, Option<Vec<Timestamp>>);
+    let (more, behind, operations, times): Deleted =
+        sqlx::query_as(schema.qualify(DELETE_EXPIRED.sql))
+            .bind(Timestamp(expired_before))
+            .bind(BATCH)
+            .bind(interval(default_retention))
+            .bind(poll.lookback())
+            .persistent(false)
+            .fetch_one(&mut *transaction)
+            .await?;
     if let Some(latest) = times.iter().flatten().map(|time| time.0).max() {
         let note = sqlx::query(schema.qualify(NOTE_DELETED)).bind(operations).bind(times);
         note.bind(Timestamp(latest)).persistent(false).execute(&mut *transaction).await?;
     }
     transaction.commit().await?;
-    if !more {
-        poll.finish(None);
-    }
+    poll.finish(behind.filter(|_| more));
     Ok(more)
 }
 
@@ -103,4 +106,36 @@ pub(crate) async fn may_have_expired(
 pub(crate) async fn database_time(connection: &mut PgConnection) -> sqlx::Result<SystemTime> {
     let query = sqlx::query_scalar::<_, Timestamp>("SELECT clock_timestamp()");
     Ok(query.fetch_one(connection).await?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use onceward_postgres::testing::TestDatabase;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_backlog_behind_the_last_poll_goes_without_waiting_for_further_full_scans() {
+        let database = TestDatabase::new().await;
+        let (pool, schema) = (PgPool::connect(database.url()).await.unwrap(), Schema::default());
+        schema.migrate(&mut pool.acquire().await.unwrap()).await.unwrap();
+        // One slow poll that finds nothing. The next is the last for a while to scan the whole index.
+        let window = PollWindow::default();
+        let poll = window.begin();
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        poll.finish(None);
+
+        // As after a step of the clocks. Half of the keys have no retention, as 0.1.0 left them.
+        let fill =
+            "INSERT INTO onceward_idempotency.keys (caller, key, code, finish_time, retention)
+            SELECT 'ann', n, 9, now() - n * interval '1 hour' - interval '2 hours',
+                CASE WHEN n % 2 = 0 THEN interval '1 hour' END
+            FROM generate_series(1, 2500) AS n";
+        sqlx::query(fill).execute(&pool).await.unwrap();
+        let hour = Duration::from_secs(3600);
+        while delete(&pool, &schema, &window, SystemTime::now(), hour).await.unwrap() {}
+
+        let left = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM onceward_idempotency.keys");
+        assert_eq!(left.fetch_one(&pool).await.unwrap(), 0);
+    }
 }
