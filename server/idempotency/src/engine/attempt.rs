@@ -114,14 +114,8 @@ impl Approach {
             Ok(vec![ending])
         });
         let attempt = only(attempts.await);
-        if let Attempt::Failed(error) = &attempt
-            && error.0.conflict == Some(Conflict::LockTimeout)
-            && core.settings.retries_lock_timeouts()
-        {
-            match short_timeout {
-                Some(_) => operation.blocked.still_blocked(write.rows()),
-                None => operation.blocked.timed_out(write.rows()),
-            }
+        if let Attempt::Failed(error) = &attempt {
+            operation.blocked.failed(write.rows(), error, short_timeout);
         }
         Ok(attempt)
     }

@@ -79,7 +79,7 @@ async fn try_until(
         let now = Instant::now();
         match attempt {
             Attempt::Recorded(outcome) => {
-                write.operation.blocked.got_through(write.rows());
+                write.operation.blocked.succeeded(write.rows());
                 share(write, || Stored::Used {
                     operation: write.operation.name.clone(),
                     fingerprint: write.fingerprint().to_vec(),

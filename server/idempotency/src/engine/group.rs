@@ -144,6 +144,6 @@ async fn run_group<H: GroupHandler>(
         Ok(attempts) => {
             waiters.into_iter().zip(attempts).for_each(|(waiter, attempt)| waiter.answer(attempt))
         }
-        Err(error) => member::disband(core, waiters, &error),
+        Err(error) => member::disband(waiters, &error),
     }
 }

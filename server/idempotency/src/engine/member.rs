@@ -10,10 +10,7 @@ use super::{
     core::Core,
     write::{Attempt, Write},
 };
-use crate::{
-    error::{Conflict, Error},
-    reasons::is_due_in_log,
-};
+use crate::{error::Error, reasons::is_due_in_log};
 
 pub(super) const MAX_MEMBERS: usize = 256;
 pub(super) const MAX_BYTES: usize = 1 << 20;
@@ -80,12 +77,10 @@ pub(super) fn start_group<'a>(
 }
 
 /// Drops the waiters of a group that failed. Each then runs alone, so that none fails another.
-pub(super) fn disband(core: &Core, waiters: Vec<Waiter>, cause: &Error) {
+pub(super) fn disband(waiters: Vec<Waiter>, cause: &Error) {
     log_failure(cause, "its members run alone");
-    if cause.0.conflict == Some(Conflict::LockTimeout) && core.settings.retries_lock_timeouts() {
-        waiters
-            .iter()
-            .for_each(|Waiter { write, .. }| write.operation.blocked.timed_out(write.rows()));
+    for Waiter { write, .. } in &waiters {
+        write.operation.blocked.failed(write.rows(), cause, None);
     }
 }
 

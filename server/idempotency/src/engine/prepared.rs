@@ -89,7 +89,7 @@ impl<H: Prepare> Worker<H> {
                 // An ordinary group would wait for the same lock.
                 Err(error) if error.0.conflict == Some(Conflict::LockTimeout) => {
                     let waiters = members.into_iter().map(|member| member.waiter).collect();
-                    return member::disband(&self.core, waiters, &error);
+                    return member::disband(waiters, &error);
                 }
                 // If a lost connection hides a commit, the next claim finds the keys.
                 Err(error) => {

@@ -44,7 +44,7 @@ impl Operation {
             must_take_claim: true,
             lacks_recovery: None,
             mistake: OnceLock::new(),
-            blocked: BlockedRows::default(),
+            blocked: BlockedRows::new(settings),
         }
     }
 
