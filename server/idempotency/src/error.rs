@@ -171,7 +171,8 @@ impl Error {
             || matches!(self.0.code, Cancelled | DeadlineExceeded | Unavailable)
     }
 
-    /// Whether it depends on state, so that a delayed copy of the request might not meet it.
+    /// Whether it must be recorded: it depends on the data, so a delayed copy of the request could
+    /// otherwise succeed after the caller was told no.
     pub(crate) fn is_refusal(&self) -> bool {
         use Code::*;
         matches!(self.0.code, NotFound | AlreadyExists | FailedPrecondition | OutOfRange | Aborted)

@@ -1,4 +1,4 @@
-//! The ways into the sequence: in a group, alone, or from a checkpoint.
+//! One attempt at a write: in a group, alone, or from a checkpoint. Each runs [`sequence`].
 
 use std::{
     slice,
@@ -18,7 +18,7 @@ use super::{
     metrics::MetricLabel,
     sequence,
     work::Work,
-    write::{Attempt, Ending, Operation, Write},
+    write::{Attempt, Definition, Ending, Write},
 };
 use crate::{
     error::{Conflict, Error},
@@ -26,7 +26,7 @@ use crate::{
     reasons::{INTERNAL, in_progress},
     store::{
         Schema, erasure,
-        keys::{self, Outcome, Stored},
+        keys::Outcome,
         leases::{Lease, Recovered},
     },
 };
@@ -57,7 +57,7 @@ pub(super) struct Approach {
     pub pending: Option<Pending>,
     /// How often a transaction of the write's own has timed out on a lock.
     pub lock_timeouts: u32,
-    /// How often its group was rolled back for another member's sake. It joins only one more.
+    /// How often its group was rolled back because another member failed. After twice, it runs alone.
     pub times_undone: u32,
 }
 
@@ -70,7 +70,7 @@ impl Approach {
         handler: &impl Handler,
     ) -> Attempt {
         if self.read_first {
-            match Box::pin(find(core, write)).await {
+            match Box::pin(core.find(&write.key)).await {
                 Ok(Some(stored)) => return Attempt::Found(stored),
                 Ok(None) => {}
                 Err(error) => return Attempt::Failed(error),
@@ -139,9 +139,10 @@ impl Pending {
         self.outcome.code == 0
     }
 
-    /// An erasure waits for open transactions, but cannot see a refusal that is between two.
+    /// Gives the outcome to record, unless it is a refusal and an erasure has begun since it was
+    /// decided. An erasure waits for open transactions, and this refusal had none meanwhile.
     async fn confirm(&self, schema: &Schema, slot: Slot) -> Ending {
-        let mut claim = Slot::claim::<Error>(Some(slot))?;
+        let mut claim = slot.claim()?;
         if !self.is_success()
             && erasure::began_within(claim.transaction().await?, schema, self.started.elapsed())
                 .await?
@@ -152,10 +153,6 @@ impl Pending {
         }
         Ok(self.outcome.clone())
     }
-}
-
-pub(super) async fn find(core: &Core, write: &Write) -> Result<Option<Stored>, Error> {
-    Ok(keys::find(&core.connections, core.schema(), &[&write.key]).await?.remove(0))
 }
 
 /// Takes a lease that nobody holds, and lets the handler go on from its checkpoint.
@@ -177,7 +174,7 @@ pub(super) async fn take_over(
 /// The entries by which recovery finds `operation`. `handler` gets the stored request.
 pub(crate) fn recovery_entries<F: Future<Output = Ending> + Send + 'static>(
     core: &Arc<Core>,
-    operation: &Arc<Operation>,
+    operation: &Arc<Definition>,
     handler: impl Fn(Slot, Bytes) -> F + Clone + Send + Sync + 'static,
 ) -> Vec<(String, Resume)> {
     let (core, shared) = (core.clone(), operation.clone());

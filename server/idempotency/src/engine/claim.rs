@@ -131,7 +131,7 @@ impl<E: From<Error>> Claim<E> {
     }
 
     fn read_lease(&self) -> Option<&Lease> {
-        self.0.is_read.store(true, Relaxed);
+        self.0.has_read_lease.store(true, Relaxed);
         self.0.lease.as_ref()
     }
 
@@ -150,15 +150,19 @@ impl Slot {
         Self(Arc::new(Mutex::new(work)))
     }
 
-    /// The handler's claim, from the slot that a front end found in its request.
-    pub fn claim<E>(slot: Option<Self>) -> Result<Claim<E>, Error> {
+    pub fn claim(self) -> Result<Claim, Error> {
+        Self::claim_from_request(Some(self))
+    }
+
+    /// The handler's claim, from the slot that a front end found in its request, if it found one.
+    pub fn claim_from_request<E>(slot: Option<Self>) -> Result<Claim<E>, Error> {
         let mut work = slot.and_then(Self::into_work).ok_or_else(|| {
             internal(
                 "a handler found no Claim: put IdempotencyLayer in front of it, do not mark it as \
                  a read, and take the claim once",
             )
         })?;
-        work.is_taken = true;
+        work.has_taken_claim = true;
         Ok(Claim(work, PhantomData))
     }
 

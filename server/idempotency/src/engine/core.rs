@@ -19,8 +19,15 @@ use tracing::Instrument;
 use super::{in_flight::InFlightKeys, metrics::Metrics, settings::Settings};
 use crate::{
     clock::Clock,
+    error::Error,
+    key::Key,
     lease::Recovery,
-    store::{Schema, keys::Retention, leases::Leases, transaction},
+    store::{
+        Schema,
+        keys::{self, Retention, Stored},
+        leases::Leases,
+        transaction,
+    },
 };
 
 /// Makes writes take effect once. Clones share everything.
@@ -54,7 +61,8 @@ pub(crate) struct Core {
     pub leases: Leases,
     pub recovery: Arc<Recovery>,
     pub in_flight: InFlightKeys,
-    /// Those that `Engine::once` has seen, by operation, since it defines one anew for each call.
+    /// The mistakes of handlers under `Engine::once`, by operation. A `Definition` cannot remember
+    /// them, since `once` makes a new one for each call.
     pub mistakes: Mutex<HashMap<String, &'static str>>,
     pub metrics: Metrics,
     pub tasks: TaskTracker,
@@ -99,7 +107,12 @@ impl Core {
         &self.settings.schema
     }
 
-    /// `lock_timeout` is asked once there is a connection.
+    /// What is committed under a key, if anything.
+    pub async fn find(&self, key: &Key) -> Result<Option<Stored>, Error> {
+        Ok(keys::find(&self.connections, self.schema(), &[key]).await?.remove(0))
+    }
+
+    /// Begins a transaction. It calls `lock_timeout` only once it has a connection.
     pub async fn begin(
         &self,
         lock_timeout: impl FnOnce() -> Duration,

@@ -1,4 +1,4 @@
-//! The life of a write, from its key to its answer: it is executed, or its outcome is replayed.
+//! Takes a write from its key to its answer: it is executed, or its outcome is replayed.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -37,7 +37,7 @@ pub(crate) async fn execute_or_replay(
             try_until(core, write, handler, deadline).await
         }
         Wait::Learned(stored) => decide(stored, write).or_in_progress(),
-        Wait::TimedOut => match Box::pin(attempt::find(core, write)).await {
+        Wait::TimedOut => match Box::pin(core.find(&write.key)).await {
             Ok(stored) => {
                 stored.map_or(Decision::Wait, |stored| decide(stored, write)).or_in_progress()
             }

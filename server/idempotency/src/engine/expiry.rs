@@ -10,8 +10,8 @@ use onceward_support::{Next, PollWindow, repeat};
 use super::{core::Core, settings::DEFAULT_RETENTION};
 use crate::store::expiry;
 
-/// While a backlog goes, expiry rests this many times as long as it works.
-const REST: u32 = 4;
+/// While there is a backlog, the pause after a batch is this many times as long as the batch took.
+const PAUSE_PER_BATCH: u32 = 4;
 const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(25);
 const USUAL_PAUSE: Duration = Duration::from_secs(2);
 
@@ -33,8 +33,11 @@ async fn pass(core: &Core, window: &PollWindow) -> sqlx::Result<Next> {
         unknown_retention,
     )
     .await?;
-    let pause =
-        if more { start.elapsed() * REST } else { (retention / 4).max(SHORTEST_IDLE_PAUSE) };
+    let pause = if more {
+        start.elapsed() * PAUSE_PER_BATCH
+    } else {
+        (retention / 4).max(SHORTEST_IDLE_PAUSE)
+    };
     Ok(Next::After(pause.min(USUAL_PAUSE)))
 }
 

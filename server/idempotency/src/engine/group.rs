@@ -128,10 +128,10 @@ async fn run_group<H: GroupHandler>(
         members.into_iter().map(|m| (m.input, m.waiter)).unzip();
     let writes = Vec::from_iter(waiters.iter().map(|waiter| waiter.write.clone()));
     let record_refusal = writes[0].operation.record_refusal;
-    let work = |slot, won: Vec<bool>| async move {
+    let work = |slot: Slot, won: Vec<bool>| async move {
         let inputs = inputs.into_iter().zip(won).filter_map(|(input, won)| won.then_some(input));
         let inputs = Vec::from_iter(inputs);
-        let mut claim = Slot::claim::<Error>(Some(slot))?;
+        let mut claim = slot.claim()?;
         let endings = handler.run(claim.transaction().await?, inputs).await.map_err(unlogged)?;
         // A refusal has written nothing, so it commits with the others.
         let commit_refusal =

@@ -84,7 +84,7 @@ pub(super) fn disband(waiters: Vec<Waiter>, cause: &Error) {
     }
 }
 
-/// Conflicts are normal traffic. Anything else that keeps groups from working costs speed unseen.
+/// Conflicts are normal traffic. Any other failure is logged, since callers see only slower answers.
 pub(super) fn log_failure(error: &Error, next_step: &'static str) {
     if let Some(cause) = error.cause::<sqlx::Error>()
         && error.0.conflict.is_none()

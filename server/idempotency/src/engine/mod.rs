@@ -18,12 +18,12 @@ mod in_flight;
 mod member;
 mod metrics;
 mod once;
-mod others;
 pub(crate) mod prepared;
 mod replay;
 mod sequence;
 mod settings;
 mod settle;
+mod unfinished;
 mod work;
 mod write;
 
@@ -36,7 +36,7 @@ pub(crate) use self::{
     fingerprint::Fingerprint,
     metrics::MetricLabel,
     replay::{Answer, erased},
-    write::{Ending, Operation as Definition, Write},
+    write::{Definition, Ending, Write},
 };
 pub use self::{
     builder::{Builder, SetupError},

@@ -16,7 +16,7 @@ use super::{
     core::Engine,
     execute::execute_or_replay,
     fingerprint::Fingerprint,
-    write::{self, Ending, Write},
+    write::{Definition, Ending, Write},
 };
 use crate::{
     error::{Code, Error, Finality},
@@ -80,7 +80,7 @@ impl Engine {
         let remedy = "make it with Engine::operation instead of Engine::once";
         let mistake =
             lock(&self.0.mistakes).get(operation).map_or_else(OnceLock::new, |&known| known.into());
-        let definition = Arc::new(write::Operation {
+        let definition = Arc::new(Definition {
             lacks_recovery: Some(remedy),
             mistake,
             ..self.define(operation)
@@ -124,8 +124,8 @@ impl Engine {
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
         assert!(!self.0.recovery.has(name), "the engine has an operation named {name} already");
-        let work: Arc<Work> = Arc::new(move |slot, request| {
-            let working = Slot::claim(Some(slot)).map(|claim| work.clone()(claim, request));
+        let work: Arc<Work> = Arc::new(move |slot: Slot, request| {
+            let working = slot.claim().map(|claim| work.clone()(claim, request));
             Box::pin(async { Ok(Outcome::success(working?.await?.encode_to_vec())) })
         });
         let (definition, resume) = (Arc::new(self.define(name)), work.clone());
@@ -135,9 +135,9 @@ impl Engine {
         Operation { engine: self.clone(), definition, work, value: PhantomData }
     }
 
-    fn define(&self, name: &str) -> write::Operation {
+    fn define(&self, name: &str) -> Definition {
         // The empty name is that of void keys.
-        write::Operation::new(
+        Definition::new(
             &self.0.settings,
             if name.is_empty() { "unnamed" } else { name },
             StoredRefusal::record,
@@ -148,7 +148,7 @@ impl Engine {
         &self,
         caller: &str,
         key: &str,
-        operation: Arc<write::Operation>,
+        operation: Arc<Definition>,
         request: Bytes,
         handler: impl Handler,
     ) -> Result<Reply<T>, Error> {
@@ -171,7 +171,7 @@ struct Closure<W, T>(W, PhantomData<fn() -> T>);
 
 impl<T: Message, W: AsyncFnOnce(&mut Claim) -> Result<T, Error> + Clone> Handler for Closure<W, T> {
     async fn call(&self, slot: Slot) -> Ending {
-        let mut claim = Slot::claim(Some(slot))?;
+        let mut claim = slot.claim()?;
         Ok(Outcome::success(self.0.clone()(&mut claim).await?.encode_to_vec()))
     }
 }
@@ -182,7 +182,7 @@ type Work = dyn Fn(Slot, Bytes) -> BoxFuture<'static, Ending> + Send + Sync;
 #[derive(Clone)]
 pub struct Operation<T> {
     engine: Engine,
-    definition: Arc<write::Operation>,
+    definition: Arc<Definition>,
     work: Arc<Work>,
     value: PhantomData<fn() -> T>,
 }

@@ -93,7 +93,8 @@ pub(super) async fn work_and_commit<F: Future<Output = Endings>>(
 async fn end_one(work: &mut Work, ending: Ending) -> Attempt {
     let operation = work.first().operation.clone();
     let is_final = |work: &Work, error: &Error| error.is_refusal() && work.look_again.is_none();
-    if ending.is_ok() && !work.is_taken && work.lease.is_none() && operation.must_take_claim {
+    if ending.is_ok() && !work.has_taken_claim && work.lease.is_none() && operation.must_take_claim
+    {
         operation.disable(NO_CLAIM);
     }
     let outcome = match ending {
@@ -111,7 +112,9 @@ async fn end_one(work: &mut Work, ending: Ending) -> Attempt {
         Ok(outcome) => match work.finish(std::slice::from_ref(&outcome)).await {
             Ok(()) => return Attempt::Recorded(outcome),
             // Whatever the handler did, it did elsewhere, and it must not run again.
-            Err(_) if !work.is_used && work.lease.is_none() => return Attempt::Unrecorded(outcome),
+            Err(_) if !work.has_used_database && work.lease.is_none() => {
+                return Attempt::Unrecorded(outcome);
+            }
             Err(error) => error,
         },
     };

@@ -1,4 +1,4 @@
-//! Tells a caller what became of a key, and closes the question if nothing did.
+//! Tells a caller what is stored under a key, and makes an unused key void.
 
 use std::{
     sync::Arc,
@@ -13,7 +13,7 @@ use super::{
     core::Engine,
     replay::committed_early,
     sequence,
-    write::{Attempt, Operation, Write},
+    write::{Attempt, Definition, Write},
 };
 use crate::{
     error::{Code, Error},
@@ -21,7 +21,7 @@ use crate::{
     reasons::KEY_TOO_OLD,
     store::{
         expiry,
-        keys::{self, Outcome, Stage, Stored},
+        keys::{Outcome, Stage, Stored},
     },
 };
 
@@ -71,7 +71,11 @@ impl TryFrom<Option<Stored>> for KeyState {
 impl Engine {
     /// What is committed under one of a caller's keys, if anything.
     pub async fn look_up(&self, caller: &str, key: &str) -> Result<Option<KeyState>, Error> {
-        self.find(&Key::new(caller, key)?).await?.map(|stored| Some(stored).try_into()).transpose()
+        self.0
+            .find(&Key::new(caller, key)?)
+            .await?
+            .map(|stored| Some(stored).try_into())
+            .transpose()
     }
 
     /// Like [`look_up`](Self::look_up), but makes an unknown key void, so that no delayed request
@@ -88,10 +92,6 @@ impl Engine {
         self.find_or_void(Key::new(caller, key)?, first_sent, None).await?.try_into()
     }
 
-    pub(crate) async fn find(&self, key: &Key) -> Result<Option<Stored>, Error> {
-        Ok(keys::find(&self.0.connections, self.0.schema(), &[key]).await?.remove(0))
-    }
-
     /// `None` if another transaction has the key for as long as a request would wait.
     /// `operations` are those that the key may have been sent to, if that is known.
     pub(crate) async fn find_or_void(
@@ -101,13 +101,13 @@ impl Engine {
         operations: Option<&[&str]>,
     ) -> Result<Option<Stored>, Error> {
         let Self(core) = self;
-        let void = Arc::new(Operation::new(&core.settings, "", |_| Outcome::default()));
+        let void = Arc::new(Definition::new(&core.settings, "", |_| Outcome::default()));
         let writes = [Write::new(key, void, Bytes::new(), Vec::new())];
         // The caller's clock may be ahead of the database's.
         let allowance = (core.settings.retention / 10).min(Duration::from_secs(3600));
         let earliest = first_sent.checked_sub(allowance).unwrap_or(UNIX_EPOCH);
-        let make_void = |slot, _| async move {
-            let mut claim = Slot::claim::<Error>(Some(slot))?;
+        let make_void = |slot: Slot, _| async move {
+            let mut claim = slot.claim()?;
             if expiry::may_have_expired(
                 claim.transaction().await?,
                 core.schema(),

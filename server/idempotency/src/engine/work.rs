@@ -34,12 +34,11 @@ pub(super) struct Work {
     /// The writes whose keys it holds. Only work on one write can have a lease.
     pub writes: Vec<Arc<Write>>,
     pub lease: Option<Lease>,
-    /// Whether the handler has taken its claim.
-    pub is_taken: bool,
+    pub has_taken_claim: bool,
     /// Whether the handler has read its progress or its verdict.
-    pub is_read: AtomicBool,
+    pub has_read_lease: AtomicBool,
     /// Whether the handler has asked for a transaction or a checkpoint.
-    pub is_used: bool,
+    pub has_used_database: bool,
     /// When to resume, if the handler has suspended the attempt.
     pub look_again: Option<Duration>,
     /// A checkpoint failed or was cancelled. Writes that the handler counts on may be gone, so
@@ -84,9 +83,9 @@ impl Work {
             core: core.clone(),
             writes,
             lease,
-            is_taken: false,
-            is_read: AtomicBool::new(false),
-            is_used: false,
+            has_taken_claim: false,
+            has_read_lease: AtomicBool::new(false),
+            has_used_database: false,
             look_again: None,
             is_in_doubt: false,
             transaction: None,
@@ -102,7 +101,7 @@ impl Work {
     /// Whether code that knows of checkpoints has run. Taking the claim does not show that: an axum
     /// extractor that follows it can still reject the request.
     pub fn has_reached_handler(&self) -> bool {
-        self.is_used || self.is_read.load(Relaxed)
+        self.has_used_database || self.has_read_lease.load(Relaxed)
     }
 
     /// Keeps the key held for as long as the future is polled: it renews the lease once there is
@@ -135,7 +134,7 @@ impl Work {
 
     /// The transaction for the handler to work in.
     pub async fn transaction(&mut self) -> Result<&mut PgConnection, Error> {
-        self.is_used = true;
+        self.has_used_database = true;
         let transaction = self.take_transaction().await?;
         let transaction = self.transaction.insert(transaction);
         if !self.is_set_up {
@@ -179,7 +178,7 @@ impl Work {
             )));
         }
         let is_first = self.lease.is_none();
-        self.is_used = true;
+        self.has_used_database = true;
         let mut transaction = self.take_transaction().await?;
         self.is_in_doubt = true;
         let lease = self.lease.get_or_insert_with(Lease::new);

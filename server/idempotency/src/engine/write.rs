@@ -16,8 +16,8 @@ use crate::{
     store::keys::{Claims, Outcome, Stored},
 };
 
-/// One kind of write, as its front end defines it.
-pub(crate) struct Operation {
+/// An operation, which is one kind of write, as its front end defines it.
+pub(crate) struct Definition {
     /// Stored with its keys and leases. Empty for the operation that makes keys void.
     pub name: String,
     pub former_names: Vec<String>,
@@ -33,7 +33,7 @@ pub(crate) struct Operation {
     pub blocked: BlockedRows,
 }
 
-impl Operation {
+impl Definition {
     pub fn new(settings: &Settings, name: &str, record_refusal: fn(Error) -> Outcome) -> Self {
         let renamed = settings.renamed.iter().filter(|(_, present)| present == name);
         Self {
@@ -62,7 +62,7 @@ impl Operation {
 
 pub(crate) struct Write {
     pub key: Key,
-    pub operation: Arc<Operation>,
+    pub operation: Arc<Definition>,
     /// What a checkpoint stores, and recovery gives back to the front end.
     pub request: Bytes,
     /// One for each of the operation's names. A write that recovery resumes needs none.
@@ -78,7 +78,7 @@ pub(crate) struct Write {
 impl Write {
     pub fn new(
         key: Key,
-        operation: Arc<Operation>,
+        operation: Arc<Definition>,
         request: Bytes,
         fingerprints: Vec<Fingerprint>,
     ) -> Arc<Self> {
@@ -119,7 +119,7 @@ pub(crate) enum Attempt {
     Found(Stored),
     /// Another transaction has the key and has committed nothing, or the key has just expired.
     Busy,
-    /// Its group was rolled back for another member's sake.
+    /// Its group was rolled back because another member failed.
     Undone,
 }
 

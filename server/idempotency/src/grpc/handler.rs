@@ -32,7 +32,7 @@ impl<E> engine::Claim<E> {
     /// Fails with `INTERNAL`, and logs why, if the layer is not in front of the method, if the
     /// method is marked as a read, or if the claim was taken already.
     pub fn take<T>(request: &mut tonic::Request<T>) -> Result<Self, Status> {
-        Ok(Slot::claim(request.extensions_mut().remove())?)
+        Ok(Slot::claim_from_request(request.extensions_mut().remove())?)
     }
 }
 

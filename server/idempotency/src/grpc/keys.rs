@@ -52,7 +52,7 @@ impl KeyState {
 impl IdempotencyLayer {
     /// What is committed under one of a caller's keys, if anything.
     pub async fn look_up(&self, caller: &str, key: &str) -> Result<Option<KeyState>, Status> {
-        let stored = self.engine().find(&Key::parse(caller, key.as_bytes())?).await?;
+        let stored = self.engine().0.find(&Key::parse(caller, key.as_bytes())?).await?;
         stored.map(|stored| KeyState::new(Some(stored))).transpose()
     }
 

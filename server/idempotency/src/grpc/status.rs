@@ -18,7 +18,7 @@ const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 /// Logs a database error, and turns it into a status that shows the caller no SQL.
 ///
-/// What may pass, such as a lost connection or a timeout, becomes `UNAVAILABLE`. The rest becomes
+/// A transient error, such as a lost connection or a timeout, becomes `UNAVAILABLE`. The rest becomes
 /// `INTERNAL`. Neither is recorded, so the key stays usable. A handler that returns this for a
 /// serialization failure or a deadlock is run again.
 pub fn database_error(error: sqlx::Error) -> Status {

@@ -20,7 +20,7 @@ impl<S: Sync, E> FromRequestParts<S> for Claim<E> {
     type Rejection = Error;
 
     async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Error> {
-        Slot::claim(head.extensions.remove())
+        Slot::claim_from_request(head.extensions.remove())
     }
 }
 

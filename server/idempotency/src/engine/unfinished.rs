@@ -5,7 +5,7 @@ use crate::{error::Error, store::leases::Checkpoint};
 
 impl<E: From<Error>> Claim<E> {
     /// Has recovery resume, without delay, each unfinished request whose last checkpoint contains
-    /// `text`, such as the id of a payment that the other system has news of. One that is running
+    /// `text`, such as the id of a payment whose provider has sent an event. One that is running
     /// is resumed again if it does not finish. This takes effect when the transaction commits.
     ///
     /// Call it before locking rows that those requests lock, since they lock their lease first. It
