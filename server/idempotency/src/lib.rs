@@ -16,6 +16,7 @@ pub mod http;
 mod key;
 mod lease;
 pub mod reasons;
+mod sql_error;
 mod store;
 
 pub use clock::Clock;

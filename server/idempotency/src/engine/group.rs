@@ -17,7 +17,7 @@ use super::{
     sequence,
     write::{Attempt, Ending, Write},
 };
-use crate::{error::Error, reasons::unlogged};
+use crate::{error::Error, sql_error::unlogged};
 
 /// Groups in flight for one operation. While one commits, the next does its work.
 const WORKERS: usize = 2;

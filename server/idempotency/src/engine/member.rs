@@ -10,7 +10,7 @@ use super::{
     core::Core,
     write::{Attempt, Write},
 };
-use crate::{error::Error, reasons::is_due_in_log};
+use crate::{error::Error, sql_error::should_log};
 
 pub(super) const MAX_MEMBERS: usize = 256;
 pub(super) const MAX_BYTES: usize = 1 << 20;
@@ -88,7 +88,7 @@ pub(super) fn disband(waiters: Vec<Waiter>, cause: &Error) {
 pub(super) fn log_failure(error: &Error, next_step: &'static str) {
     if let Some(cause) = error.cause::<sqlx::Error>()
         && error.0.conflict.is_none()
-        && is_due_in_log(next_step)
+        && should_log(next_step)
     {
         tracing::warn!(%cause, "a group failed, so {next_step}");
     }

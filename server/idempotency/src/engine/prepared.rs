@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     error::{Conflict, Error},
-    reasons::{internal, unlogged},
+    reasons::internal,
+    sql_error::unlogged,
     store::{
         Writes,
         keys::{self, Outcome},

@@ -11,9 +11,10 @@ use tonic::Status;
 use super::{
     batch::{BatchHandler, BatchResponse, PreparedHandler},
     grouping::Grouped,
-    layer::{IdempotencyLayer, Identify, Limits, Shared},
+    layer::IdempotencyLayer,
     method::{self, WriteMethod},
     outcome,
+    routes::{Identify, Limits, Shared},
 };
 use crate::engine::{self, Core, Definition, SetupError, group::Group, prepared};
 

@@ -51,7 +51,7 @@ pub(super) async fn call(services: Services, mut head: Parts, frame: Frame, slot
 
 /// Sends a call that has no message, and so reaches no handler. If it is answered before anything
 /// has asked for its body, something has turned it away, such as an interceptor.
-pub(super) async fn objection(services: Services, head: Parts) -> Option<Status> {
+pub(super) async fn rejection_of_empty_call(services: Services, head: Parts) -> Option<Status> {
     let was_read = Arc::new(AtomicBool::new(false));
     let reading = was_read.clone();
     let body = StreamBody::new(stream::poll_fn(move |_| {

@@ -1,50 +1,21 @@
-//! The tower layer and service: from a gRPC call to a write, and from its answer to a response.
+//! The tower layer and service, which let reads through and hand writes to [`Routes`].
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{Request, Response, StatusCode, header::CONTENT_TYPE, request::Parts};
-use tokio::sync::OnceCell;
-use tonic::{Code, Status, body::Body};
+use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
+use tonic::{Status, body::Body};
 use tower::{Layer, Service, ServiceExt};
 
 use super::{
-    fingerprint,
-    frame::Frame,
-    handler::{self, Services},
-    method::WriteMethod,
-    outcome,
+    handler::Services,
+    routes::{Routes, Shared},
 };
-use crate::{
-    engine::{
-        Answer, Ending, Engine, Handler, MetricLabel, Slot, Write, execute_or_replay,
-        finish_if_dropped, group::Group, recovery_entries,
-    },
-    headers,
-    reasons::UNKNOWN_METHOD,
-};
-
-pub(super) type Identify = Box<dyn Fn(&Parts) -> Result<String, Status> + Send + Sync>;
-
-pub(super) struct Limits {
-    pub bytes: usize,
-    pub fields: usize,
-}
-
-pub(super) struct Shared {
-    pub engine: Engine,
-    pub identify: Identify,
-    pub limits: Limits,
-    pub exempt: Vec<String>,
-    /// By path. `None` is a read.
-    pub methods: HashMap<String, Option<Arc<WriteMethod>>>,
-}
+use crate::{engine::Engine, reasons::UNKNOWN_METHOD};
 
 /// Makes each write of the services inside it take effect once. See the [crate] documentation.
 ///
@@ -77,24 +48,13 @@ where
     type Service = Idempotency;
 
     fn layer(&self, inner: S) -> Idempotency {
-        let (layer, services) = (self.0.clone(), Services::new(inner));
-        let routes = Arc::new(Routes { layer, services, intercepted: OnceCell::new() });
-        let starting = routes.clone();
-        self.0.engine.0.tasks.spawn(async move { _ = starting.intercepted().await });
-        Idempotency(routes)
+        Idempotency(Routes::start(self.0.clone(), Services::new(inner)))
     }
 }
 
 /// The service that [`IdempotencyLayer`] builds.
 #[derive(Clone)]
 pub struct Idempotency(Arc<Routes>);
-
-struct Routes {
-    layer: Arc<Shared>,
-    services: Services,
-    /// The writes that something inside the layer turns away if they have no metadata.
-    intercepted: OnceCell<Vec<String>>,
-}
 
 impl Service<Request<Body>> for Idempotency {
     type Response = Response<Body>;
@@ -121,104 +81,10 @@ impl Service<Request<Body>> for Idempotency {
             }
             Some(Some(method)) => {
                 let (routes, method) = (self.0.clone(), method.clone());
-                return Box::pin(async move {
-                    let answer = routes.write(&method, request).await;
-                    Ok(answer.map(outcome::into_http).unwrap_or_else(|status| {
-                        routes
-                            .layer
-                            .engine
-                            .0
-                            .metrics
-                            .count(&method.operation.label, MetricLabel::Rejected);
-                        status.into_http()
-                    }))
-                });
+                return Box::pin(async move { Ok(routes.respond(&method, request).await) });
             }
         };
         Box::pin(std::future::ready(Ok(response)))
-    }
-}
-
-impl Routes {
-    async fn write(
-        self: &Arc<Self>,
-        method: &Arc<WriteMethod>,
-        request: Request<Body>,
-    ) -> Result<Answer, Status> {
-        let (Shared { identify, limits, .. }, operation) = (&*self.layer, &method.operation);
-        let (head, body) = request.into_parts();
-        let caller = identify(&head)?;
-        if self.intercepted().await.contains(&operation.name)
-            && let Some(status) =
-                Box::pin(handler::objection(self.services.clone(), head.clone())).await
-        {
-            return Err(status);
-        }
-        let key = headers::key(caller, &head.headers, method.is_key_optional)?;
-        let frame = Frame::read(&head.headers, body, limits.bytes, |_| Ok(())).await?;
-        let message = frame.message();
-        let fingerprint = |name| fingerprint::of(name, &method.schema, &message, limits.fields);
-        let fingerprints = operation.names().map(fingerprint).collect::<Result<_, _>>()?;
-
-        let write = Write::new(key, operation.clone(), message, fingerprints);
-        let call = Call {
-            routes: self.clone(),
-            method: method.clone(),
-            head,
-            frame,
-            write: write.clone(),
-        };
-        let execution =
-            async move { execute_or_replay(&call.routes.layer.engine.0, &call.write, &call).await };
-        Ok(finish_if_dropped(write, Box::pin(execution)).await)
-    }
-
-    /// The first call finds out what is inside the layer, and has recovery resume those methods.
-    async fn intercepted(&self) -> &[String] {
-        self.intercepted.get_or_init(|| Box::pin(self.examine())).await
-    }
-
-    async fn examine(&self) -> Vec<String> {
-        let core = &self.layer.engine.0;
-        let (mut intercepted, mut resumable) = (Vec::new(), Vec::new());
-        for method in self.layer.methods.values().flatten() {
-            let (services, head) =
-                (self.services.clone(), handler::bare_head(&method.operation.name));
-            match handler::objection(services.clone(), head.clone()).await {
-                Some(status) if status.code() == Code::Unimplemented => continue,
-                Some(_) => intercepted.push(method.operation.name.clone()),
-                None => {}
-            }
-            let resume = move |slot, message: Bytes| {
-                handler::call(services.clone(), head.clone(), Frame::new(&message), slot)
-            };
-            resumable.extend(recovery_entries(core, &method.operation, resume));
-        }
-        core.recovery.register(resumable);
-        intercepted
-    }
-}
-
-struct Call {
-    routes: Arc<Routes>,
-    method: Arc<WriteMethod>,
-    head: Parts,
-    frame: Frame,
-    write: Arc<Write>,
-}
-
-impl Handler for Call {
-    async fn call(&self, slot: Slot) -> Ending {
-        handler::call(self.routes.services.clone(), self.head.clone(), self.frame.clone(), slot)
-            .await
-    }
-
-    fn group(&self) -> Option<&Group> {
-        self.method.group.as_ref()
-    }
-
-    fn is_retry(&self) -> bool {
-        self.head.headers.contains_key("grpc-previous-rpc-attempts")
     }
 }
 

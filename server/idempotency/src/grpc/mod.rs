@@ -12,6 +12,7 @@ mod keys;
 mod layer;
 mod method;
 mod outcome;
+mod routes;
 mod status;
 mod testing;
 

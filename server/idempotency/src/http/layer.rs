@@ -105,8 +105,9 @@ impl IdempotencyLayer {
     }
 
     /// Puts the layer around every route of `router`, and has recovery resume their checkpoints.
-    /// Give the router its state first, and add authentication afterwards: a recovered request has its method, path, query, body and
-    /// content type, and no other header. A handler must not need one once it has a checkpoint.
+    /// Give the router its state first, and add authentication afterwards: a recovered request has its
+    /// method, path, query, body and content type, and no other header. A handler must not need one
+    /// once it has a checkpoint.
     ///
     /// # Panics
     ///
