@@ -36,13 +36,14 @@ impl Error {
 
     /// Whether the write may have taken effect, or yet may. Always false for a read.
     ///
-    /// Once one attempt's fate is in doubt, only an outcome that the server recorded ends the
+    /// Once one attempt's outcome is in doubt, only an outcome that the server recorded ends the
     /// doubt: a later `UNAUTHENTICATED`, say, does not. `PAYMENT_ACTION_REQUIRED` counts as
     /// unknown, since the payment is still open.
     ///
     /// If this is true, do not send the request under a new key. Send it under [the same
     /// key](Self::key), or [settle](crate::Client::settle_key) that. If it is false, this call
-    /// changed nothing; it cannot speak for an earlier call that you made with the same key.
+    /// changed nothing, unless it [took effect](Self::took_effect). That says nothing of an earlier
+    /// call that you made with the same key.
     pub fn outcome_unknown(&self) -> bool {
         self.0.key.is_some() && self.0.in_doubt
     }

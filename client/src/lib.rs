@@ -21,7 +21,7 @@
 //! A write has one idempotency key for all its attempts. Every call is retried through broken
 //! connections, timeouts, restarts and whatever the server asks to have sent again, until its
 //! [deadline](Builder::deadline). The wait between attempts grows, has jitter, and is never shorter
-//! than the server's `grpc-retry-pushback-ms`. What a retry cannot mend is returned at once: a
+//! than the server's `grpc-retry-pushback-ms`. What a retry cannot fix is returned at once: a
 //! refusal, an invalid or oversized request, a bad token, a certificate that is not trusted.
 //!
 //! A client and its clones share a retry budget of 20 a second, and two more for each call that

@@ -23,8 +23,8 @@ const SHORTEST_ATTEMPT: Duration = Duration::from_millis(100);
 /// Bounds `grpc-timeout`, which tonic cannot write for the longest durations.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Answers earn retries, and new calls do not: an outage cannot raise its own load, and after one
-/// the number of retries allowed doubles with each round trip.
+/// Each answer adds two retries to the budget, and a new call adds none. So retries stay few during
+/// an outage, and after it their number doubles with each round trip.
 pub(crate) fn budget() -> TpsBudget {
     TpsBudget::new(Duration::from_secs(1), 20, 2.0)
 }

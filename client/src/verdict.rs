@@ -30,7 +30,7 @@ impl Verdict {
         let at_once = |retry: bool| retry.then_some(Duration::ZERO);
 
         if causes(status).any(|cause| cause.is::<ConnectError>()) {
-            // A network's faults are I/O errors, and may pass. TLS reports its own, such as an
+            // A network's faults are I/O errors, and transient. TLS reports its own, such as an
             // untrusted certificate, as invalid data or not as I/O errors at all.
             let is_transient = causes(status)
                 .find_map(|cause| cause.downcast_ref::<io::Error>())
@@ -80,7 +80,7 @@ pub(crate) fn local_error(code: Code, reason: &str, message: impl Into<String>) 
     Status::with_error_details(code, message, details)
 }
 
-/// tonic enforces `grpc-timeout` at both ends, and calls its passing CANCELLED.
+/// tonic enforces `grpc-timeout` at both ends, and reports a timeout as CANCELLED.
 pub(crate) fn is_timeout(status: &Status) -> bool {
     status.code() == Code::Cancelled && status.message() == TimeoutExpired(()).to_string()
 }

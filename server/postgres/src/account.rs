@@ -93,7 +93,7 @@ impl Account {
         dir.ancestors().all(|dir| fs::metadata(dir).is_ok_and(|dir| allows(&dir, uid, gid, SEARCH)))
     }
 
-    /// A folder, from `dir` upwards, in which root's stand-in could rename root's files.
+    /// A folder, from `dir` upwards, in which the unprivileged user could rename root's files.
     pub fn could_swap(self, dir: &Path) -> Option<&Path> {
         let Self::Unprivileged { uid, gid } = self else { return None };
         dir.ancestors().find(|dir| {

@@ -36,11 +36,9 @@ impl Binaries {
         };
         let fits = |found: &Self| major.is_none_or(|major| major == found.major);
 
-        let found = match chosen_dir() {
-            Some(dir) if dir == Path::new("download") => {
-                Self::downloaded(account).map_err(missing)?
-            }
-            Some(dir) => {
+        let found = match choice() {
+            Some(Choice::Download) => Self::downloaded(account).map_err(missing)?,
+            Some(Choice::Dir(dir)) => {
                 Self::inspect(&dir, account).map_err(|reason| Error::BadBinaries { dir, reason })?
             }
             None => match Self::installed(account).find(fits) {
@@ -96,9 +94,15 @@ impl Binaries {
     }
 }
 
-/// The user's choice of a folder, or the word `download`.
-pub(crate) fn chosen_dir() -> Option<PathBuf> {
-    env::var_os("ONCEWARD_POSTGRES_BIN").filter(|value| !value.is_empty()).map(PathBuf::from)
+/// What the user has set `ONCEWARD_POSTGRES_BIN` to.
+pub(crate) enum Choice {
+    Download,
+    Dir(PathBuf),
+}
+
+pub(crate) fn choice() -> Option<Choice> {
+    let value = env::var_os("ONCEWARD_POSTGRES_BIN").filter(|value| !value.is_empty())?;
+    Some(if value == "download" { Choice::Download } else { Choice::Dir(value.into()) })
 }
 
 /// The folders on `PATH`, and then those of packages, newest first.

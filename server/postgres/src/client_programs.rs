@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::binaries::{chosen_dir, major_version, usual_dirs};
+use crate::binaries::{Choice, choice, major_version, usual_dirs};
 use crate::{Error, download};
 
 /// The folder of the client programs for a server of version `major`. It downloads nothing.
@@ -12,9 +12,9 @@ use crate::{Error, download};
 /// does not know, so these are the oldest that will do.
 pub fn client_programs(major: u32) -> Result<PathBuf, Error> {
     let downloaded = download::bin_dir().ok();
-    let dirs = match chosen_dir() {
-        Some(dir) if dir == Path::new("download") => Vec::from_iter(downloaded),
-        Some(dir) => vec![dir],
+    let dirs = match choice() {
+        Some(Choice::Download) => Vec::from_iter(downloaded),
+        Some(Choice::Dir(dir)) => vec![dir],
         None => usual_dirs().chain(downloaded).collect(),
     };
     let found = dirs.into_iter().filter_map(|dir| Some((version_in(&dir)?, dir)));

@@ -48,7 +48,7 @@ pub(crate) fn once() -> Result<PathBuf, Failure> {
         let unpacked = scratch.join("postgresql");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(fetch(&unpacked))?;
-        settle(&unpacked)?;
+        sync_and_open_up(&unpacked)?;
         folder::publish(&unpacked, &home)?;
         folder::remove(&scratch)?;
     }
@@ -75,13 +75,13 @@ async fn fetch(into: &Path) -> Result<(), Failure> {
 }
 
 /// Flushes a tree to disk, and opens its folders to the unprivileged user whatever the umask.
-fn settle(dir: &Path) -> io::Result<()> {
+fn sync_and_open_up(dir: &Path) -> io::Result<()> {
     fs::set_permissions(dir, Permissions::from_mode(0o755))?;
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         let kind = entry.file_type()?;
         if kind.is_dir() {
-            settle(&entry.path())?;
+            sync_and_open_up(&entry.path())?;
         } else if kind.is_file() {
             File::open(entry.path())?.sync_all()?;
         }

@@ -1,3 +1,5 @@
+//! Why the local database cannot be used.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -1,3 +1,5 @@
+//! The database that a server or a command uses when it is given no URL.
+
 use std::path::Path;
 
 use crate::binaries::Binaries;

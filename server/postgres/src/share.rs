@@ -25,27 +25,29 @@ type Step = fn(&Server) -> Result<(), Error>;
 #[derive(Debug)]
 pub(crate) struct Share {
     pub server: Arc<Server>,
-    last_out: Step,
-    presence: Option<Lock>,
+    on_last_leave: Step,
+    users_lock: Option<Lock>,
     watcher: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Share {
-    /// Joins the server in `dir`, and starts it if need be. `first_in` runs beforehand if it has
-    /// no other user, and `last_out` runs on drop if it then has none.
+    /// Joins the server in `dir`, and starts it if need be. `on_first_join` runs beforehand if it has
+    /// no other user, and `on_last_leave` runs on drop if it then has none.
     pub fn join(
         dir: &Path,
-        first_in: impl FnOnce(&Server) -> Result<(), Error>,
-        last_out: Step,
+        on_first_join: impl FnOnce(&Server) -> Result<(), Error>,
+        on_last_leave: Step,
     ) -> Result<Self, Error> {
         let server = Arc::new(Server::at(dir, DEFAULT_PORT)?);
-        // Declared before the turn, so that after an error it leaves once the turn is over.
-        let mut share = Self { server: server.clone(), last_out, presence: None, watcher: None };
+        // Declared before the lock, so that after an error the lock is free by the time that
+        // dropping this takes it again.
+        let mut share =
+            Self { server: server.clone(), on_last_leave, users_lock: None, watcher: None };
         let _turn = Lock::exclusive(&server.dir.join(TURN))?;
         if is_unused(&server)? {
-            first_in(&server)?;
+            on_first_join(&server)?;
         }
-        share.presence = Some(Lock::shared(&server.dir.join(USERS))?);
+        share.users_lock = Some(Lock::shared(&server.dir.join(USERS))?);
         server.start()?;
 
         let (sender, leaving) = mpsc::channel();
@@ -58,10 +60,10 @@ impl Share {
             drop(sender);
             let _ = watcher.join();
         }
-        let Some(presence) = self.presence.take() else { return Ok(()) };
+        let Some(users_lock) = self.users_lock.take() else { return Ok(()) };
         let _turn = Lock::exclusive(&self.server.dir.join(TURN))?;
-        drop(presence);
-        if is_unused(&self.server)? { (self.last_out)(&self.server) } else { Ok(()) }
+        drop(users_lock);
+        if is_unused(&self.server)? { (self.on_last_leave)(&self.server) } else { Ok(()) }
     }
 }
 
@@ -82,14 +84,14 @@ fn watch(server: &Server, leaving: &mpsc::Receiver<()>) {
     let mut pause = WATCH_INTERVAL;
     while leaving.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
         pause = WATCH_INTERVAL;
-        if let Err(error) = revive(server) {
+        if let Err(error) = restart_if_stopped(server) {
             tracing::error!(%error, "cannot restart the local database");
             pause = RESTART_PAUSE;
         }
     }
 }
 
-fn revive(server: &Server) -> Result<(), Error> {
+fn restart_if_stopped(server: &Server) -> Result<(), Error> {
     let Some(_turn) = Lock::try_exclusive(&server.dir.join(TURN))? else { return Ok(()) };
     if server.is_running()? || server.socket.is_ready() {
         return Ok(());

@@ -23,7 +23,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 pub(crate) struct Socket {
     dir: String,
     pub port: u16,
-    _shortcut: Option<(TempDir, File)>,
+    _link: Option<(TempDir, File)>,
 }
 
 impl Socket {
@@ -32,7 +32,7 @@ impl Socket {
     pub fn new(cluster: &Path, port: u16) -> Result<Self, Error> {
         // To libpq, a comma separates hosts.
         match cluster.to_str().filter(|dir| dir.len() <= LONGEST_DIR && !dir.contains(',')) {
-            Some(dir) => Ok(Self { dir: dir.to_owned(), port, _shortcut: None }),
+            Some(dir) => Ok(Self { dir: dir.to_owned(), port, _link: None }),
             None => Self::linked(cluster, port).map_err(cannot("make a link in /tmp to", cluster)),
         }
     }
@@ -48,7 +48,7 @@ impl Socket {
         in_use.lock_shared()?;
         let link = private.path().join(POSTGRES);
         symlink(cluster, &link)?;
-        Ok(Self { dir: link.display().to_string(), port, _shortcut: Some((private, in_use)) })
+        Ok(Self { dir: link.display().to_string(), port, _link: Some((private, in_use)) })
     }
 
     /// Spells out every part, so that none is taken from `PGHOST`, `PGPORT`, `PGSSLMODE` and so on.
@@ -69,14 +69,14 @@ impl Socket {
     /// Whether a server is listening, and is neither starting, recovering nor stopping.
     pub fn is_ready(&self) -> bool {
         const CANNOT_CONNECT_NOW: &[u8] = b"C57P03\0";
-        self.greet().is_ok_and(|answer| {
+        self.startup_answer().is_ok_and(|answer| {
             !answer.is_empty()
                 && !answer.windows(CANNOT_CONNECT_NOW.len()).any(|part| part == CANNOT_CONNECT_NOW)
         })
     }
 
     /// Opens a session and ends it, as `pg_isready` does, and returns what the server said.
-    fn greet(&self) -> io::Result<Vec<u8>> {
+    fn startup_answer(&self) -> io::Result<Vec<u8>> {
         const STARTUP: &[u8] = b"\0\0\0\x17\0\x03\0\0user\0postgres\0\0";
         let mut stream = UnixStream::connect(self.path())?;
         stream.set_read_timeout(Some(ANSWER_LIMIT))?;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use crate::Error;
 
 /// Long enough to replay a full write-ahead log on a slow disk.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
 pub(crate) const INTERVAL: Duration = Duration::from_millis(20);
-const QUIET_PERIOD: Duration = Duration::from_secs(5);
+const LOG_AFTER: Duration = Duration::from_secs(5);
 
 /// Repeats `attempt` until it yields a value.
 pub(crate) fn until<T>(
@@ -18,11 +18,11 @@ pub(crate) fn until<T>(
 ) -> Result<T, Error> {
     let began = Instant::now();
     let mut announced = false;
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIME_LIMIT {
         if let Some(value) = attempt()? {
             return Ok(value);
         }
-        if !announced && began.elapsed() > QUIET_PERIOD {
+        if !announced && began.elapsed() > LOG_AFTER {
             tracing::info!(dir = %dir.display(), "waiting for {what}");
             announced = true;
         }

@@ -3,7 +3,7 @@
 //! Callers who are answered together come back together. Left alone, they settle into one huge
 //! batch that keeps the database and the network busy in turn, with tiny ones beside it that each
 //! pay a batch's whole overhead. So batches are kept about equal: a worker takes only its share of
-//! the items in circulation, and no batch starts beside a larger one.
+//! the items that are waiting, running or just answered, and no batch starts beside a larger one.
 
 use std::{
     collections::VecDeque,

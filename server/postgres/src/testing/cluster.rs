@@ -1,3 +1,5 @@
+//! A whole PostgreSQL server for one test.
+
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
@@ -14,7 +16,7 @@ use crate::folder;
 use crate::lock::Lock;
 use crate::server::{DEFAULT_PORT, Server, Shutdown, conf_lines};
 use crate::socket::POSTGRES;
-use crate::wait::{INTERVAL, PATIENCE, off_runtime};
+use crate::wait::{INTERVAL, TIME_LIMIT, off_runtime};
 
 const PREFIX: &str = "cluster-";
 const OWNER: &str = "owner.lock";
@@ -154,9 +156,9 @@ impl Cluster {
     /// Claims a folder and a port, after clearing away the clusters of processes that were killed.
     fn reserve(password: String) -> Result<Self, Error> {
         let (workspace, binaries) = workspace()?;
-        // Nobody sweeps between the making of a folder and the taking of its lock.
+        // Otherwise a folder whose lock is not taken yet could be removed as abandoned.
         let _turn = Lock::exclusive(&workspace.join("clusters.lock"))?;
-        sweep(&workspace)?;
+        remove_abandoned(&workspace)?;
         let dir = workspace.join(format!("{PREFIX}{:08x}", Uuid::new_v4().as_fields().0));
         folder::create(&dir)?;
         let _owner = Lock::exclusive(&dir.join(OWNER))?;
@@ -183,14 +185,14 @@ impl Cluster {
             }
             connection.close().await
         };
-        let outcome = tokio::time::timeout(PATIENCE, poll).await;
+        let outcome = tokio::time::timeout(TIME_LIMIT, poll).await;
         or_panic(or_panic(outcome.map_err(|_| format!("never became true: {condition}"))));
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        // What cannot be removed now is swept later.
+        // What cannot be removed now is removed later, as abandoned.
         let _ = destroy(&self.server);
     }
 }
@@ -200,7 +202,7 @@ fn destroy(server: &Server) -> Result<(), Error> {
     folder::remove(&server.dir)
 }
 
-fn sweep(workspace: &Path) -> Result<(), Error> {
+fn remove_abandoned(workspace: &Path) -> Result<(), Error> {
     for entry in fs::read_dir(workspace).map_err(cannot("read", workspace))?.flatten() {
         let dir = entry.path();
         if entry.file_name().to_string_lossy().starts_with(PREFIX)

@@ -1,3 +1,5 @@
+//! One database for each test, in a server that they share.
+
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -51,15 +53,15 @@ impl TestDatabase {
 impl Drop for TestDatabase {
     fn drop(&mut self) {
         if let Some(shared) = &*Shared::lock() {
-            let _ = shared.unwanted.send(std::mem::take(&mut self.name));
+            let _ = shared.to_drop.send(std::mem::take(&mut self.name));
         }
     }
 }
 
 struct Shared {
     share: Share,
-    unwanted: mpsc::Sender<String>,
-    janitor: JoinHandle<()>,
+    to_drop: mpsc::Sender<String>,
+    cleaner: JoinHandle<()>,
 }
 
 impl Shared {
@@ -80,15 +82,15 @@ impl Shared {
         let (workspace, binaries) = workspace()?;
         let dir = workspace.join(format!("shared-{}", binaries.major));
         folder::create(&dir)?;
-        let afresh = |server: &Server| {
+        let recreate = |server: &Server| {
             discard(server)?;
             server.init(&binaries, &INITDB_FLAGS, &[("max_connections", "400")])
         };
-        let share = Share::join(&dir, afresh, discard)?;
+        let share = Share::join(&dir, recreate, discard)?;
 
-        let (unwanted, names) = mpsc::channel();
+        let (to_drop, names) = mpsc::channel();
         let url = share.server.socket.url(POSTGRES);
-        let janitor = thread::spawn(move || remove_databases(&url, &names));
+        let cleaner = thread::spawn(move || remove_databases(&url, &names));
         // SAFETY: `atexit` only stores the pointer, which is to a function that cannot unwind.
         #[expect(
             unsafe_code,
@@ -97,15 +99,15 @@ impl Shared {
         unsafe {
             nix::libc::atexit(Self::leave)
         };
-        Ok(Self { share, unwanted, janitor })
+        Ok(Self { share, to_drop, cleaner })
     }
 
     extern "C" fn leave() {
-        let Some(Self { share, unwanted, janitor }) = Self::lock().take() else { return };
+        let Some(Self { share, to_drop, cleaner }) = Self::lock().take() else { return };
         // Off the exiting thread, whose thread-locals are already gone.
         let leaving = thread::spawn(move || {
-            drop(unwanted);
-            let _ = janitor.join();
+            drop(to_drop);
+            let _ = cleaner.join();
             drop(share);
         });
         let _ = leaving.join();

@@ -5,7 +5,7 @@ use std::path::Path;
 use onceward_postgres::testing::Cluster;
 
 use crate::holder::query;
-use crate::site::{Site, assert_says, eventually, is_gone, postmaster};
+use crate::home::{Home, assert_says, eventually, is_gone, postmaster};
 
 async fn ask(cluster: &Cluster, sql: &str) -> String {
     query(cluster.url(), sql).await.unwrap()
@@ -67,9 +67,9 @@ async fn it_serves_tls_with_the_files_it_is_given() {
 
 #[test]
 fn it_is_removed_on_drop_or_else_when_the_next_is_made() {
-    for site in Site::of_each_user() {
+    for home in Home::of_each_user() {
         let hold = || {
-            let mut holder = site.hold("cluster");
+            let mut holder = home.hold("cluster");
             let pid = postmaster(Path::new(&holder.query("SHOW data_directory")));
             (holder, pid)
         };
@@ -80,7 +80,7 @@ fn it_is_removed_on_drop_or_else_when_the_next_is_made() {
 
         eventually(|| is_gone(abandoned) && is_gone(dropped));
         let left =
-            fs::read_dir(site.test_workspace()).unwrap().map(|entry| entry.unwrap().file_name());
+            fs::read_dir(home.test_workspace()).unwrap().map(|entry| entry.unwrap().file_name());
         assert_eq!(left.collect::<Vec<_>>(), ["clusters.lock"]);
     }
 }

@@ -6,8 +6,8 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use crate::holder::Holder;
+use crate::home::{BIN_DIR, Home, assert_says};
 use crate::release_host::ReleaseHost;
-use crate::site::{BIN_DIR, Site, assert_says};
 
 /// An archive laid out like the real one, whose programs hand over to the installed ones.
 fn archive() -> Vec<u8> {
@@ -31,25 +31,25 @@ fn checksum(archive: &[u8]) -> Option<String> {
     Some(hex::encode(Sha256::digest(archive)))
 }
 
-fn downloading(site: &Site, host: &ReleaseHost) -> Command {
-    let trusted = site.path(format!("{}.pem", host.address.port()));
+fn downloading(home: &Home, host: &ReleaseHost) -> Command {
+    let trusted = home.path(format!("{}.pem", host.address.port()));
     if !trusted.exists() {
         fs::write(&trusted, &host.certificate).unwrap();
-        site.own(&trusted, 0o644);
+        home.own(&trusted, 0o644);
     }
-    let mut command = site.command("create");
+    let mut command = home.command("create");
     command.env("HTTPS_PROXY", format!("http://{}", host.address)).env("SSL_CERT_FILE", trusted);
     command.env("ONCEWARD_POSTGRES_BIN", "download");
-    command.env("ONCEWARD_POSTGRES_CACHE", site.path("cache"));
+    command.env("ONCEWARD_POSTGRES_CACHE", home.path("cache"));
     command
 }
 
 #[test]
 fn the_pinned_version_is_downloaded_once_for_every_database() {
-    for site in Site::of_each_user() {
+    for home in Home::of_each_user() {
         let host = ReleaseHost::start(archive(), checksum(&archive()));
         let racing = ["one", "two"]
-            .map(|dir| Holder::spawn(downloading(&site, &host).env("HOLDER_DIR", dir)));
+            .map(|dir| Holder::spawn(downloading(&home, &host).env("HOLDER_DIR", dir)));
         for holder in racing {
             assert_eq!(holder.ready().query("SELECT 1"), "1");
         }
@@ -59,18 +59,18 @@ fn the_pinned_version_is_downloaded_once_for_every_database() {
 
 #[test]
 fn an_archive_that_cannot_be_verified_is_not_kept_and_the_error_says_how_to_install() {
-    let site = Site::new();
+    let home = Home::new();
     for (checksum, reason) in
         [(checksum(b"another archive"), "does not match"), (None, "no published checksum")]
     {
         let host = ReleaseHost::start(archive(), checksum);
-        let refusal = Holder::refusal(&mut downloading(&site, &host));
+        let refusal = Holder::refusal(&mut downloading(&home, &host));
         assert_says(&refusal, &[reason, "sudo apt install postgresql", "brew install"]);
         let kept =
-            fs::read_dir(site.path("cache")).unwrap().map(|entry| entry.unwrap().file_name());
+            fs::read_dir(home.path("cache")).unwrap().map(|entry| entry.unwrap().file_name());
         assert_eq!(kept.collect::<Vec<_>>(), ["download.lock"]);
     }
 
     let host = ReleaseHost::start(archive(), checksum(&archive()));
-    assert_eq!(Holder::start(&mut downloading(&site, &host)).query("SELECT 1"), "1");
+    assert_eq!(Holder::start(&mut downloading(&home, &host)).query("SELECT 1"), "1");
 }

@@ -26,7 +26,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    /// Starts a command from [`crate::site::Site::command`], and does not wait for it.
+    /// Starts a command from [`crate::home::Home::command`], and does not wait for it.
     pub fn spawn(command: &mut Command) -> Self {
         command.args(["holder::hold", "--exact", "--ignored", "--nocapture"]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -9,8 +9,8 @@ mod download;
 mod environment;
 mod folders;
 mod holder;
+mod home;
 #[cfg(target_os = "linux")]
 mod release_host;
 mod sharing;
-mod site;
 mod test_databases;

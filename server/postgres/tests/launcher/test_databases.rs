@@ -4,7 +4,7 @@ use onceward_postgres::testing::TestDatabase;
 use sqlx::{Connection, PgConnection};
 
 use crate::holder::{Holder, query};
-use crate::site::{Site, eventually, is_gone, postmaster};
+use crate::home::{Home, eventually, is_gone, postmaster};
 
 fn sees(holder: &mut Holder, database: &str) -> bool {
     holder.query(&format!("SELECT count(*) FROM pg_database WHERE datname = '{database}'")) == "1"
@@ -32,15 +32,15 @@ fn each_is_private_and_is_removed_on_drop_even_while_connected() {
 
 #[test]
 fn processes_share_one_cluster_and_leave_nothing_behind_even_if_one_is_killed() {
-    for site in Site::of_each_user() {
-        let [mut killed, mut second] = [(); 2].map(|()| site.hold("test-database"));
+    for home in Home::of_each_user() {
+        let [mut killed, mut second] = [(); 2].map(|()| home.hold("test-database"));
         assert_eq!(killed.server_run(), second.server_run());
         let cluster = second.query("SHOW data_directory");
         let postmaster = postmaster(Path::new(&cluster));
         let orphan = killed.query("SELECT current_database()");
         killed.kill();
 
-        let mut third = site.hold("test-database");
+        let mut third = home.hold("test-database");
         eventually(|| !sees(&mut third, &orphan));
         let living = second.query("SELECT current_database()");
         assert!(sees(&mut third, &living));

@@ -22,31 +22,31 @@ pub static BIN_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
     runtime.block_on(Cluster::new()).bin_dir().to_owned()
 });
 
-pub struct Site {
-    home: TempDir,
+pub struct Home {
+    dir: TempDir,
     /// `None` is whoever runs the tests.
     user: Option<User>,
 }
 
-impl Site {
+impl Home {
     pub fn new() -> Self {
         Self::of(None)
     }
 
-    /// The site of a user who is not root.
+    /// The home of a user who is not root.
     pub fn ordinary() -> Self {
         Self::of(geteuid().is_root().then(|| User::from_name("nobody").unwrap().unwrap()))
     }
 
-    /// An ordinary user's site, and root's too if root runs the tests.
+    /// An ordinary user's home, and root's too if root runs the tests.
     pub fn of_each_user() -> Vec<Self> {
         [Self::ordinary()].into_iter().chain(geteuid().is_root().then(Self::new)).collect()
     }
 
     fn of(user: Option<User>) -> Self {
-        let site = Self { home: tempfile::tempdir_in("/tmp").unwrap(), user };
-        site.own(site.home.path(), 0o755);
-        site
+        let home = Self { dir: tempfile::tempdir_in("/tmp").unwrap(), user };
+        home.own(home.dir.path(), 0o755);
+        home
     }
 
     pub fn is_root(&self) -> bool {
@@ -54,10 +54,10 @@ impl Site {
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.home.path().canonicalize().unwrap().join(name)
+        self.dir.path().canonicalize().unwrap().join(name)
     }
 
-    /// Makes a folder for the site's user.
+    /// Makes a folder for the home's user.
     pub fn folder(&self, name: &str, mode: u32) -> PathBuf {
         fs::create_dir(self.path(name)).unwrap();
         self.own(&self.path(name), mode);
@@ -82,7 +82,7 @@ impl Site {
     /// A [`Holder`]'s command. Its database is in `data`, unless `HOLDER_DIR` is set again.
     pub fn command(&self, action: &str) -> Command {
         let mut command = Command::new(env::current_exe().unwrap());
-        command.env_clear().process_group(0).current_dir(self.home.path());
+        command.env_clear().process_group(0).current_dir(self.dir.path());
         command.envs(env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
         command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
         command.env("ONCEWARD_POSTGRES_BIN", &*BIN_DIR);
@@ -97,7 +97,7 @@ impl Site {
         Holder::start(&mut self.command(action))
     }
 
-    /// Where this site's holders keep their test clusters.
+    /// Where this home's holders keep their test clusters.
     pub fn test_workspace(&self) -> PathBuf {
         self.path(format!("onceward-tests-{}", self.user.as_ref().map_or(geteuid(), |u| u.uid)))
     }
