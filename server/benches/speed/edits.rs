@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use clap::ValueEnum;
 use onceward_api::v1::*;
 
 use crate::{
@@ -12,10 +13,10 @@ use crate::{
     textbook::Textbook,
 };
 
-/// More than one caller gets through in a run, with a database that is far.
+/// More rows than one caller can edit in a run, with the database far away.
 const ROWS: u32 = 5000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Edit {
     RecordView,
     UpsertPost,
@@ -28,19 +29,9 @@ enum Edit {
 }
 
 pub async fn table(stage: &Stage) {
-    use Edit::*;
     let (onceward, textbook) = (stage.deployment.serve().await, Textbook::start(stage, 2).await);
     report::header(&[stage.name(), "Onceward /s", "Textbook /s", "Ratio"]);
-    for edit in [
-        RecordView,
-        UpsertPost,
-        UpdatePost,
-        DeletePost,
-        UpsertProduct,
-        AdjustStock,
-        CancelOrder,
-        FulfillOrder,
-    ] {
+    for &edit in Edit::value_variants() {
         let mut runs = [Vec::new(), Vec::new()];
         prepare(stage, edit).await;
         let next = Cell::new(0);

@@ -24,7 +24,7 @@ pub fn spread(values: &[f64]) -> String {
     format!("{middle:.0} ±{:.0}%", (high - low) / middle * 50.0)
 }
 
-/// The median of each round's ratio. Neighbouring runs share the machine's slow and fast spells.
+/// The median of each round's ratio. The machine's speed varies, but little within a round.
 pub fn ratio(ours: &[f64], theirs: &[f64]) -> String {
     format!("{:.2}", median(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs)))
 }

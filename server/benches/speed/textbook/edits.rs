@@ -3,26 +3,12 @@
 use anyhow::Context;
 use onceward::{blog::row, post_columns};
 use onceward_api::v1::*;
-use prost::{Message, Name};
+use prost::Message;
 use sqlx::{PgConnection, PgPool, Row, postgres::PgRow};
 use tonic::Request;
 use uuid::Uuid;
 
-use super::{sql, writes::claim};
-
-async fn once<Q: Name, A: Message + Default>(
-    pool: &PgPool,
-    request: Request<Q>,
-    work: impl AsyncFnOnce(&mut PgConnection, Q) -> anyhow::Result<A>,
-) -> anyhow::Result<A> {
-    match claim(pool, &request).await? {
-        Ok(mut claimed) => {
-            let response = work(&mut claimed.transaction, request.into_inner()).await?;
-            claimed.finish(response).await
-        }
-        Err(recorded) => Ok(recorded),
-    }
-}
+use super::{once::once, sql};
 
 async fn queue<M: Message>(
     connection: &mut PgConnection,

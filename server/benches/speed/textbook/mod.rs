@@ -5,6 +5,7 @@
 //! a pool that does not ping before use. It has no router, scopes, limits or validation to pay for.
 
 mod edits;
+mod once;
 mod reads;
 pub mod sql;
 mod writes;

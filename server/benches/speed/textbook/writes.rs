@@ -1,54 +1,20 @@
-//! One transaction for each write: claim, work, record, commit.
+//! CreateOrder, CreatePost and RecordView.
 
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use onceward::rpc::time;
 use onceward_api::v1::*;
-use prost::{Message, Name};
+use prost::Message;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
-use sqlx::{PgConnection, PgPool, PgTransaction, types::Json};
+use sqlx::{PgPool, types::Json};
 use tonic::Request;
 use uuid::Uuid;
 
-use super::sql;
-
-/// A transaction that holds a key.
-pub struct Claimed {
-    pub transaction: PgTransaction<'static>,
-    key: String,
-}
-
-/// Claims the request's key, or gives the response that is recorded under it.
-pub async fn claim<Q: Name, A: Message + Default>(
-    pool: &PgPool,
-    request: &Request<Q>,
-) -> anyhow::Result<Result<Claimed, A>> {
-    let key = request.metadata().get("idempotency-key").context("a key is required")?.to_str()?;
-    let fingerprint: [u8; 32] = Sha256::digest(request.get_ref().encode_to_vec()).into();
-    let mut transaction = pool.begin().await?;
-    let claim = sqlx::query(sql::CLAIM).bind(key).bind(Q::NAME).bind(fingerprint);
-    if claim.execute(&mut *transaction).await?.rows_affected() == 1 {
-        return Ok(Ok(Claimed { transaction, key: key.to_owned() }));
-    }
-    let (stored, body): ([u8; 32], Vec<u8>) =
-        sqlx::query_as(sql::FIND).bind(key).fetch_one(&mut *transaction).await?;
-    ensure!(stored == fingerprint, "the key was used for another request");
-    Ok(Err(A::decode(&*body)?))
-}
-
-impl Claimed {
-    pub async fn finish<A: Message>(mut self, response: A) -> anyhow::Result<A> {
-        let record = sqlx::query(sql::RECORD).bind(self.key).bind(response.encode_to_vec());
-        record.execute(&mut *self.transaction).await?;
-        self.transaction.commit().await?;
-        Ok(response)
-    }
-}
+use super::{once::once, sql};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -62,101 +28,99 @@ pub async fn create_order(
     pool: &PgPool,
     request: Request<CreateOrderRequest>,
 ) -> anyhow::Result<Order> {
-    let mut claimed = match claim(pool, &request).await? {
-        Ok(claimed) => claimed,
-        Err(recorded) => return Ok(recorded),
-    };
-    let connection: &mut PgConnection = &mut claimed.transaction;
-    let CreateOrderRequest { customer_id, mut lines, .. } = request.into_inner();
-    let mut wanted = BTreeMap::<_, i64>::new();
-    lines.iter().for_each(|line| *wanted.entry(&line.sku).or_default() += i64::from(line.quantity));
-    let (skus, quantities): (Vec<&String>, Vec<_>) = wanted.into_iter().unzip();
-    let products: Vec<(String, String, String, i64)> = sqlx::query_as(sql::RESERVE)
-        .bind(skus)
-        .bind(quantities)
-        .fetch_all(&mut *connection)
-        .await?;
+    once(pool, request, async |connection, request| {
+        let CreateOrderRequest { customer_id, mut lines, .. } = request;
+        let mut wanted = BTreeMap::<_, i64>::new();
+        lines
+            .iter()
+            .for_each(|line| *wanted.entry(&line.sku).or_default() += i64::from(line.quantity));
+        let (skus, quantities): (Vec<&String>, Vec<_>) = wanted.into_iter().unzip();
+        let products: Vec<(String, String, String, i64)> = sqlx::query_as(sql::RESERVE)
+            .bind(skus)
+            .bind(quantities)
+            .fetch_all(&mut *connection)
+            .await?;
 
-    let money = |minor_units| Some(Money { currency_code: products[0].2.clone(), minor_units });
-    let (mut stored, mut total) = (Vec::new(), 0);
-    for line in &mut lines {
-        let (sku, name, _, price) =
-            products.iter().find(|p| p.0 == line.sku).context("no such SKU")?;
-        (line.name, line.unit_price) = (name.clone(), money(*price));
-        stored.push(Line { sku, name, quantity: line.quantity, unit_price: *price });
-        total += price * i64::from(line.quantity);
-    }
-    let (id, now) = (Uuid::now_v7(), SystemTime::now());
-    let insert = sqlx::query(sql::INSERT_ORDER).bind(id).bind(&customer_id).bind(Json(stored));
-    insert.bind(total).bind(&products[0].2).execute(&mut *connection).await?;
+        let money = |minor_units| Some(Money { currency_code: products[0].2.clone(), minor_units });
+        let (mut stored, mut total) = (Vec::new(), 0);
+        for line in &mut lines {
+            let (sku, name, _, price) =
+                products.iter().find(|p| p.0 == line.sku).context("no such SKU")?;
+            (line.name, line.unit_price) = (name.clone(), money(*price));
+            stored.push(Line { sku, name, quantity: line.quantity, unit_price: *price });
+            total += price * i64::from(line.quantity);
+        }
+        let (id, now) = (Uuid::now_v7(), SystemTime::now());
+        let insert = sqlx::query(sql::INSERT_ORDER).bind(id).bind(&customer_id).bind(Json(stored));
+        insert.bind(total).bind(&products[0].2).execute(&mut *connection).await?;
 
-    let order = Order {
-        id: id.to_string(),
-        customer_id,
-        lines,
-        total: money(total),
-        refunded: money(0),
-        state: OrderState::PendingPayment.into(),
-        version: 1,
-        create_time: Some(now.into()),
-        expire_time: Some((now + Duration::from_secs(1800)).into()),
-        ..Order::default()
-    };
-    let event = sqlx::query(sql::INSERT_EVENT).bind(Uuid::now_v7()).bind("order.created");
-    event.bind(order.encode_to_vec()).execute(connection).await?;
-    claimed.finish(order).await
+        let order = Order {
+            id: id.to_string(),
+            customer_id,
+            lines,
+            total: money(total),
+            refunded: money(0),
+            state: OrderState::PendingPayment.into(),
+            version: 1,
+            create_time: Some(now.into()),
+            expire_time: Some((now + Duration::from_secs(1800)).into()),
+            ..Order::default()
+        };
+        let event = sqlx::query(sql::INSERT_EVENT).bind(Uuid::now_v7()).bind("order.created");
+        event.bind(order.encode_to_vec()).execute(connection).await?;
+        Ok(order)
+    })
+    .await
 }
 
 pub async fn create_post(
     pool: &PgPool,
     request: Request<CreatePostRequest>,
 ) -> anyhow::Result<Post> {
-    let mut claimed = match claim(pool, &request).await? {
-        Ok(claimed) => claimed,
-        Err(recorded) => return Ok(recorded),
-    };
-    let (id, mut post) = (Uuid::now_v7(), request.into_inner().post.context("a post is required")?);
-    let content = std::mem::take(&mut post.content);
-    let now = sqlx::query_scalar(
-        "INSERT INTO onceward.posts (id, slug, title, summary, content, author_id, tags,
+    once(pool, request, async |connection, request| {
+        let (id, mut post) = (Uuid::now_v7(), request.post.context("a post is required")?);
+        let content = std::mem::take(&mut post.content);
+        let now = sqlx::query_scalar(
+            "INSERT INTO onceward.posts (id, slug, title, summary, content, author_id, tags,
              is_published, publish_time)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now()) RETURNING create_time",
-    )
-    .bind(id)
-    .bind(&post.slug)
-    .bind(&post.title)
-    .bind(&post.summary)
-    .bind(&content)
-    .bind(&post.author_id)
-    .bind(&post.tags)
-    .bind(post.published);
-    let now = Some(time::encode(now.fetch_one(&mut *claimed.transaction).await?));
-    let (id, etag) = (id.to_string(), "1".to_owned());
-    let post = Post { id, etag, publish_time: now, create_time: now, update_time: now, ..post };
+        )
+        .bind(id)
+        .bind(&post.slug)
+        .bind(&post.title)
+        .bind(&post.summary)
+        .bind(&content)
+        .bind(&post.author_id)
+        .bind(&post.tags)
+        .bind(post.published);
+        let now = Some(time::encode(now.fetch_one(&mut *connection).await?));
+        let (id, etag) = (id.to_string(), "1".to_owned());
+        let post = Post { id, etag, publish_time: now, create_time: now, update_time: now, ..post };
 
-    sqlx::query(
-        "INSERT INTO onceward.outbox (id, destination, type, resource)
+        sqlx::query(
+            "INSERT INTO onceward.outbox (id, destination, type, resource)
          VALUES ($1, 'webhook', 'post.created', $3), ($2, 'webhook', 'post.published', $3)",
-    )
-    .bind(Uuid::now_v7())
-    .bind(Uuid::now_v7())
-    .bind(post.encode_to_vec())
-    .execute(&mut *claimed.transaction)
-    .await?;
-    claimed.finish(Post { content, ..post }).await
+        )
+        .bind(Uuid::now_v7())
+        .bind(Uuid::now_v7())
+        .bind(post.encode_to_vec())
+        .execute(&mut *connection)
+        .await?;
+        Ok(Post { content, ..post })
+    })
+    .await
 }
 
 pub async fn record_view(
     pool: &PgPool,
     request: Request<RecordViewRequest>,
 ) -> anyhow::Result<RecordViewResponse> {
-    let mut claimed = match claim(pool, &request).await? {
-        Ok(claimed) => claimed,
-        Err(recorded) => return Ok(recorded),
-    };
-    let sql = "UPDATE onceward.posts SET view_count = view_count + 1
+    once(pool, request, async |connection, request| {
+        let sql = "UPDATE onceward.posts SET view_count = view_count + 1
                WHERE id = $1 AND is_published AND published_at <= now() RETURNING view_count";
-    let count = sqlx::query_scalar(sql).bind(request.get_ref().post_id.parse::<Uuid>()?);
-    let view_count = count.fetch_one(&mut *claimed.transaction).await?;
-    claimed.finish(RecordViewResponse { view_count }).await
+        let count = sqlx::query_scalar(sql).bind(request.post_id.parse::<Uuid>()?);
+        let view_count = count.fetch_one(&mut *connection).await?;
+        Ok(RecordViewResponse { view_count })
+    })
+    .await
 }
