@@ -1,13 +1,9 @@
 //! UpsertPost, UpdatePost and DeletePost.
 
 use futures_util::future::join_all;
-use prost_types::FieldMask;
 
 use super::*;
-
-fn mask(paths: &[&str]) -> Option<FieldMask> {
-    Some(FieldMask { paths: paths.iter().map(|&path| path.into()).collect() })
-}
+use crate::harness::mask;
 
 fn upsert_of(post: Post) -> UpsertPostRequest {
     UpsertPostRequest { post: Some(post), ..Default::default() }

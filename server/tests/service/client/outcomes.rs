@@ -18,8 +18,20 @@ async fn a_recorded_refusal_is_final_even_after_a_lost_attempt() {
     let error = order().await.unwrap_err();
     assert_eq!((error.code(), error.reason()), (Code::FailedPrecondition, Some("OUT_OF_STOCK")));
     assert_eq!((error.metadata("sku"), error.key()), (Some("mug"), Some("too-many")));
-    assert!(!error.outcome_unknown() && !error.replayed());
+    assert!(!error.outcome_unknown() && !error.replayed() && !error.took_effect());
     assert!(order().await.unwrap_err().replayed());
+}
+
+#[tokio::test]
+async fn a_repeat_whose_answer_was_erased_says_that_it_took_effect() {
+    let shop = Shop::open().await;
+    let order = || shop.client().create_order(basket(&[("mug", 1)])).key("order");
+    let customer_id = order().await.unwrap().message.customer_id;
+    shop.client().erase_customer(EraseCustomerRequest { customer_id }).await.unwrap();
+
+    let error = order().await.unwrap_err();
+    assert!(error.took_effect() && !error.outcome_unknown(), "{error}");
+    assert_eq!(shop.orders().await, 1);
 }
 
 #[tokio::test]

@@ -5,8 +5,13 @@ use proptest::{
     strategy::{Strategy, ValueTree},
     test_runner::TestRunner,
 };
+use prost_types::FieldMask;
 
 use super::Api;
+
+pub fn mask(paths: &[&str]) -> Option<FieldMask> {
+    Some(FieldMask { paths: paths.iter().map(|&path| path.into()).collect() })
+}
 
 pub fn usd(minor_units: i64) -> Option<Money> {
     Some(Money { currency_code: "USD".into(), minor_units })

@@ -11,7 +11,6 @@ mod products;
 mod upgrade;
 
 use onceward_api::v1::*;
-use prost_types::FieldMask;
 use tonic::Status;
 
 use crate::harness::*;
@@ -25,10 +24,6 @@ async fn open() -> (Deployment, Server, Api) {
     let api = server.api();
     api.stock("mug", 900, 1000).await;
     (deployment, server, api)
-}
-
-fn mask(paths: &[&str]) -> Option<FieldMask> {
-    Some(FieldMask { paths: paths.iter().map(|&path| path.into()).collect() })
 }
 
 async fn place(api: &Api, request: CreateOrderRequest) -> Result<Order, Status> {
