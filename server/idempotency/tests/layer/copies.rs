@@ -6,14 +6,14 @@ use futures_util::future::join_all;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::rig::{Batch, Gate, Replica, Site, builder, insert, save, save_then_wait};
+use crate::rig::{Batch, Database, Gate, Replica, builder, insert, save, save_then_wait};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn copies_over_two_replicas_take_effect_once_and_get_one_answer() {
-    let (site, batch) = (Site::new().await, Batch::default());
+    let (db, batch) = (Database::new().await, Batch::default());
     let replicas = [
-        Replica::grouping(site.builder(), &batch).await,
-        Replica::grouping(site.builder(), &batch).await,
+        Replica::grouping(db.builder(), &batch).await,
+        Replica::grouping(db.builder(), &batch).await,
     ];
     for send in [Replica::write, Replica::batch] {
         for text in ["hello", "refuse"] {
@@ -24,13 +24,13 @@ async fn copies_over_two_replicas_take_effect_once_and_get_one_answer() {
             assert!(answers.iter().all(|answer| answer.as_replay() == answers[0].as_replay()));
         }
     }
-    assert_eq!(site.notes().await, ["hello", "hello"]);
+    assert_eq!(db.notes().await, ["hello", "hello"]);
 }
 
 #[tokio::test]
 async fn a_copy_that_waits_too_long_is_told_to_retry() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let hasty = || site.builder().wait(Duration::from_millis(20));
+    let (db, gate) = (Database::new().await, Gate::default());
+    let hasty = || db.builder().wait(Duration::from_millis(20));
     let busy = Replica::start(hasty(), save_then_wait(&gate)).await;
     let other = Replica::start(hasty(), save).await;
     let first = busy.write("k", "hello").spawn();
@@ -49,9 +49,9 @@ async fn a_copy_that_waits_too_long_is_told_to_retry() {
 
 #[tokio::test]
 async fn waiting_copies_hold_no_connection_and_are_checked_like_any_repeat() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let busy = Replica::start(builder(site.connect(2)), save_then_wait(&gate)).await;
-    let other = Replica::start(builder(site.connect(1)), save).await;
+    let (db, gate) = (Database::new().await, Gate::default());
+    let busy = Replica::start(builder(db.connect(2)), save_then_wait(&gate)).await;
+    let other = Replica::start(builder(db.connect(1)), save).await;
     let first = busy.write("k", "hello").spawn();
     gate.reached_by(1).await;
 
@@ -73,8 +73,8 @@ async fn waiting_copies_hold_no_connection_and_are_checked_like_any_repeat() {
 
 #[tokio::test]
 async fn a_waiting_copy_runs_when_the_first_fails() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = Replica::claiming(site.builder(), &gate, async |mut claim, gate| {
+    let (db, gate) = (Database::new().await, Gate::default());
+    let replica = Replica::claiming(db.builder(), &gate, async |mut claim, gate| {
         let is_first = gate.arrivals() == 0;
         gate.pass().await;
         if is_first { Err(Status::unavailable("no")) } else { insert(&mut claim, "hello").await }
@@ -95,8 +95,8 @@ async fn a_waiting_copy_runs_when_the_first_fails() {
 
 #[tokio::test]
 async fn a_refusal_that_loses_its_key_to_a_success_is_dropped() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let pool = site.connect(1);
+    let (db, gate) = (Database::new().await, Gate::default());
+    let pool = db.connect(1);
     let refusing = Replica::claiming(builder(pool.clone()), &gate, async |_claim, gate| {
         gate.pass().await;
         Err(Status::not_found("gone"))
@@ -107,7 +107,7 @@ async fn a_refusal_that_loses_its_key_to_a_success_is_dropped() {
 
     // Next in line for the only connection, so it comes between the rollback and the new claim.
     let (between, ()) = tokio::join!(biased; pool.acquire(), async { gate.open() });
-    let success = Replica::start(site.builder(), save).await.write("k", "hello").await;
+    let success = Replica::start(db.builder(), save).await.write("k", "hello").await;
     success.assert_executed();
     drop(between);
     assert_eq!(refused.await.unwrap(), success.as_replay());

@@ -5,13 +5,13 @@ use std::time::SystemTime;
 use futures_util::future::try_join_all;
 use onceward_postgres::testing::Cluster;
 
-use crate::rig::{Batch, Replica, Site};
+use crate::rig::{Batch, Database, Replica};
 
 #[tokio::test]
 async fn an_outcome_that_the_standby_lacks_is_not_replayed_until_it_has_it() {
     let cluster = Cluster::new().await;
-    let site = Site::at(cluster.url()).await;
-    let replica = Replica::grouping(site.builder(), &Batch::default()).await;
+    let db = Database::at(cluster.url()).await;
+    let replica = Replica::grouping(db.builder(), &Batch::default()).await;
     let replica = replica.without_background_work().await;
     for key in ["plain", "announced", "looked up", "settled"] {
         replica.write(key, "hello").await.assert_executed();
@@ -19,7 +19,7 @@ async fn an_outcome_that_the_standby_lacks_is_not_replayed_until_it_has_it() {
     replica.batch("grouped", "hello").await.assert_executed();
 
     // Commits that are visible and on no standby, as after a restart in mid-commit.
-    site.execute("ALTER SYSTEM SET synchronous_standby_names = 'standby'").await;
+    db.execute("ALTER SYSTEM SET synchronous_standby_names = 'standby'").await;
     cluster.crash().await;
     cluster.start().await;
 
@@ -33,7 +33,7 @@ async fn an_outcome_that_the_standby_lacks_is_not_replayed_until_it_has_it() {
         let settling = layer.settle("ann", "settled", SystemTime::now());
         tokio::try_join!(layer.look_up("ann", "looked up"), settling)
     });
-    site.until("SELECT count(*) = 5 FROM pg_stat_activity WHERE wait_event = 'SyncRep'").await;
+    db.until("SELECT count(*) = 5 FROM pg_stat_activity WHERE wait_event = 'SyncRep'").await;
     assert!(!asking.is_finished() && !replays.iter().any(|replay| replay.is_finished()));
 
     let _standby = cluster.standby().await;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use onceward_idempotency::{BatchHandler, Claim};
 
-use crate::rig::{Batch, Gate, Replica, Site, builder, insert, save_then_wait};
+use crate::rig::{Batch, Database, Gate, Replica, builder, insert, save_then_wait};
 
 #[tokio::test]
 async fn work_outlasts_a_caller_who_hangs_up_and_shutdown_waits_for_it() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = Replica::start(site.builder(), save_then_wait(&gate)).await;
+    let (db, gate) = (Database::new().await, Gate::default());
+    let replica = Replica::start(db.builder(), save_then_wait(&gate)).await;
     let call = replica.write("k", "hello").spawn();
     gate.reached_by(1).await;
     call.abort();
@@ -18,15 +18,15 @@ async fn work_outlasts_a_caller_who_hangs_up_and_shutdown_waits_for_it() {
     assert!(shutdown.await.is_err(), "shutdown did not wait");
     gate.open();
     replica.layer.shutdown().await;
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
     assert!(replica.write("k", "hello").await.replayed);
 }
 
 #[tokio::test]
 async fn a_hang_up_at_any_point_and_a_retry_take_effect_once() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     // With one connection, a transaction or a connection that leaked would stop all that follows.
-    let builder = builder(site.connect(1)).group("/test.Notes/Batch", Batch::default());
+    let builder = builder(db.connect(1)).group("/test.Notes/Batch", Batch::default());
     let replica = Replica::start(builder, async |mut request| {
         if request.get_ref().text != "leased" {
             return Batch::default().run_alone(request).await;
@@ -53,5 +53,5 @@ async fn a_hang_up_at_any_point_and_a_retry_take_effect_once() {
         }
     }
     replica.layer.shutdown().await;
-    assert_eq!(site.notes().await, sent);
+    assert_eq!(db.notes().await, sent);
 }

@@ -18,7 +18,7 @@ use onceward_idempotency::{
 use serde_json::Value;
 use tower::ServiceExt;
 
-use crate::rig::{Gate, Site};
+use crate::rig::{Database, Gate};
 
 async fn add(claim: &mut Claim, text: &str) -> Result<String, Error> {
     let insert = sqlx::query_scalar("INSERT INTO notes (text) VALUES ($1) RETURNING id::text");
@@ -118,10 +118,10 @@ async fn send(app: &Router, line: &str, key: Option<&str>, body: &str) -> Answer
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn copies_on_two_replicas_take_effect_once_and_get_one_answer() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let apps = [
-        layer(&site.engine().await).protect(open_routes()),
-        open_routes().layer(layer(&site.engine().await)),
+        layer(&db.engine().await).protect(open_routes()),
+        open_routes().layer(layer(&db.engine().await)),
     ];
     let keys = ["k", "\"k\""];
     let answers = join_all(
@@ -134,13 +134,13 @@ async fn copies_on_two_replicas_take_effect_once_and_get_one_answer() {
         (answers[0].status, &answers[0].headers["location"]),
         (201, &"/notes/1".parse().unwrap())
     );
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn a_request_that_cannot_be_protected_gets_the_drafts_answer() {
-    let site = Site::new().await;
-    let routes = layer(&site.engine().await).max_body_bytes(100).protect(open_routes());
+    let db = Database::new().await;
+    let routes = layer(&db.engine().await).max_body_bytes(100).protect(open_routes());
     let app = Router::new().nest("/v2", routes.clone()).merge(routes);
     send(&app, "POST /notes/200", Some("k"), "hello").await;
 
@@ -161,13 +161,13 @@ async fn a_request_that_cannot_be_protected_gets_the_drafts_answer() {
     }
     assert_eq!(send(&app, "POST /notes/200 stranger", Some("k"), "hello").await.status, 401);
     assert_eq!(send(&app, "GET /", None, "").await.body, "read");
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn a_copy_of_a_running_request_gets_409_and_the_request_outlasts_its_caller() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let engine = Engine::builder(site.connect(4)).wait(Duration::ZERO).build().await.unwrap();
+    let (db, gate) = (Database::new().await, Gate::default());
+    let engine = Engine::builder(db.connect(4)).wait(Duration::ZERO).build().await.unwrap();
     let app = layer(&engine).protect(routes(&gate));
     tokio::select! {
         _ = send(&app, "POST /notes/200", Some("k"), "hello") => panic!("the gate is shut"),
@@ -179,13 +179,13 @@ async fn a_copy_of_a_running_request_gets_409_and_the_request_outlasts_its_calle
 
     gate.open();
     engine.shutdown().await;
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn only_refusals_are_recorded_and_no_error_keeps_its_writes() {
-    let site = Site::new().await;
-    let app = layer(&site.engine().await).protect(open_routes());
+    let db = Database::new().await;
+    let app = layer(&db.engine().await).protect(open_routes());
     for (statuses, is_recorded) in
         [([400, 402, 404, 409, 422], true), ([307, 401, 403, 429, 503], false)]
     {
@@ -200,19 +200,19 @@ async fn only_refusals_are_recorded_and_no_error_keeps_its_writes() {
             assert_eq!(again == first.as_replay(), is_recorded);
         }
     }
-    assert!(site.notes().await.is_empty());
+    assert!(db.notes().await.is_empty());
 }
 
 #[tokio::test]
 async fn recovery_routes_a_stored_request_and_is_needed_for_a_checkpoint() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     let unrecovered = open_routes().layer(layer(&engine));
     send(&unrecovered, "POST /seats/7", Some("k"), "aisle").await.assert_problem(500, "INTERNAL");
 
     let nested = Router::new().nest(
         "/{tenant}",
-        layer(&site.engine().await).protect(Router::new().route("/seats", post(book))),
+        layer(&db.engine().await).protect(Router::new().route("/seats", post(book))),
     );
     send(&nested, "POST /acme/seats", Some("k"), "aisle").await.assert_problem(500, "INTERNAL");
 
@@ -222,21 +222,21 @@ async fn recovery_routes_a_stored_request_and_is_needed_for_a_checkpoint() {
     first.assert_problem(503, "REQUEST_UNFINISHED");
     assert_eq!(first.headers["idempotency-outcome"], "unfinished");
 
-    let app = layer(&site.engine().await).protect(open_routes());
-    site.until("SELECT count(*) = 1 FROM notes WHERE text = 'ann 7 aisle'").await;
+    let app = layer(&db.engine().await).protect(open_routes());
+    db.until("SELECT count(*) = 1 FROM notes WHERE text = 'ann 7 aisle'").await;
     let late = send(&app, "POST /seats/7", Some("k"), "aisle").await;
     assert_eq!((late.status, late.is_replay), (200, true));
 }
 
 #[tokio::test]
 async fn a_route_that_ignores_its_claim_is_stopped_alone_unless_it_is_named() {
-    let site = Site::new().await;
-    let app = layer(&site.engine().await).protect(open_routes());
+    let db = Database::new().await;
+    let app = layer(&db.engine().await).protect(open_routes());
     assert_eq!(send(&app, "POST /careless", Some("a"), "").await.status, 200);
     send(&app, "POST /careless", Some("b"), "").await.assert_problem(500, "INTERNAL");
     assert_eq!(send(&app, "POST /notes/200", Some("c"), "").await.status, 200);
 
-    let named = layer(&site.engine().await)
+    let named = layer(&db.engine().await)
         .without_claim("/careless")
         .optional_key("/careless")
         .protect(open_routes());
@@ -247,8 +247,8 @@ async fn a_route_that_ignores_its_claim_is_stopped_alone_unless_it_is_named() {
 
 #[tokio::test]
 async fn an_extractors_rejection_does_not_finish_a_write_that_has_a_checkpoint() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     engine.shutdown().await;
     let app = layer(&engine).protect(open_routes());
     let with_type = async || {

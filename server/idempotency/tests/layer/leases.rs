@@ -6,7 +6,7 @@ use onceward_idempotency::{Claim, unfinished};
 use tokio::sync::mpsc;
 use tonic::{Code, Status};
 
-use crate::rig::{Gate, LONG, Replica, Reply, Site, builder, insert};
+use crate::rig::{Database, Gate, LONG, Replica, Reply, builder, insert};
 
 const LEASES: &str = "SELECT count(*) FROM onceward_idempotency.leases";
 /// What a worker that has been paused for a whole lease comes back to.
@@ -30,12 +30,12 @@ fn open_gate() -> Gate {
 
 #[tokio::test]
 async fn a_checkpoint_commits_and_holds_the_key_with_no_connection() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let hasty = builder(site.connect(1)).wait(Duration::ZERO);
+    let (db, gate) = (Database::new().await, Gate::default());
+    let hasty = builder(db.connect(1)).wait(Duration::ZERO);
     let replica = Replica::claiming(hasty, &gate, pay).await;
     let calls = ["a", "b", "c"].map(|key| replica.write(key, "").spawn());
     gate.reached_by(3).await;
-    assert_eq!(site.notes().await, ["reserved"; 3]);
+    assert_eq!(db.notes().await, ["reserved"; 3]);
     replica.write("a", "").await.assert_error(Code::Aborted, "REQUEST_IN_PROGRESS");
     replica.write("a", "other").await.assert_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_REUSED");
 
@@ -44,19 +44,19 @@ async fn a_checkpoint_commits_and_holds_the_key_with_no_connection() {
         let first = call.await.unwrap();
         assert_eq!(replica.write(key, "").await, first.as_replay());
     }
-    assert_eq!((site.notes().await.len(), site.count(LEASES).await), (6, 0));
+    assert_eq!((db.notes().await.len(), db.count(LEASES).await), (6, 0));
 }
 
 #[tokio::test]
 async fn a_lease_is_renewed_while_its_handler_lives() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let brief = site.builder().lease(Duration::from_millis(150));
+    let (db, gate) = (Database::new().await, Gate::default());
+    let brief = db.builder().lease(Duration::from_millis(150));
     let replica = Replica::claiming(brief, &gate, pay).await.without_background_work().await;
     let call = replica.write("k", "").spawn();
     gate.reached_by(1).await;
 
-    site.execute("CREATE TABLE seen AS SELECT due_time FROM onceward_idempotency.leases").await;
-    site.until(
+    db.execute("CREATE TABLE seen AS SELECT due_time FROM onceward_idempotency.leases").await;
+    db.until(
         "SELECT l.due_time > seen.due_time + '300 ms' FROM onceward_idempotency.leases AS l, seen",
     )
     .await;
@@ -67,37 +67,37 @@ async fn a_lease_is_renewed_while_its_handler_lives() {
 #[tokio::test]
 async fn a_retry_takes_over_a_lapsed_lease_and_the_old_worker_writes_nothing() {
     for old_worker_wakes_first in [true, false] {
-        let (site, old_gate, new_gate) = (Site::new().await, Gate::default(), Gate::default());
-        let old = Replica::claiming(site.builder(), &old_gate, pay).await;
-        let new = Replica::claiming(site.builder(), &new_gate, pay).await;
+        let (db, old_gate, new_gate) = (Database::new().await, Gate::default(), Gate::default());
+        let old = Replica::claiming(db.builder(), &old_gate, pay).await;
+        let new = Replica::claiming(db.builder(), &new_gate, pay).await;
         let (old, new) = (old.without_background_work().await, new.without_background_work().await);
         let paused = old.write("k", "").spawn();
         old_gate.reached_by(1).await;
-        site.execute(LAPSE).await;
+        db.execute(LAPSE).await;
         let retry = new.write("k", "").spawn();
         new_gate.reached_by(1).await;
 
         if !old_worker_wakes_first {
             new_gate.open();
-            site.until("SELECT count(*) = 0 FROM onceward_idempotency.leases").await;
+            db.until("SELECT count(*) = 0 FROM onceward_idempotency.leases").await;
         }
         old_gate.open();
         paused.await.unwrap().assert_error(Code::Aborted, "REQUEST_IN_PROGRESS");
-        let leases = unfinished(&site.pool, 9).await.unwrap();
+        let leases = unfinished(&db.pool, 9).await.unwrap();
         assert!(leases.iter().all(|lease| lease.running && lease.attempts == 2), "{leases:?}");
 
         new_gate.open();
         let answer = retry.await.unwrap();
         answer.assert_executed();
         assert_eq!(old.write("k", "").await, answer.as_replay());
-        assert_eq!(site.notes().await, ["reserved", "settled"]);
+        assert_eq!(db.notes().await, ["reserved", "settled"]);
     }
 }
 
 #[tokio::test]
 async fn a_replaced_worker_can_neither_renew_nor_checkpoint_nor_refuse() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let old = Replica::claiming(site.builder(), &gate, async |mut claim, gate| {
+    let (db, gate) = (Database::new().await, Gate::default());
+    let old = Replica::claiming(db.builder(), &gate, async |mut claim, gate| {
         claim.checkpoint(&1u32).await?;
         claim.renew().await?;
         gate.pass().await;
@@ -107,9 +107,9 @@ async fn a_replaced_worker_can_neither_renew_nor_checkpoint_nor_refuse() {
     let old = old.await.without_background_work().await;
     let paused = old.write("k", "").spawn();
     gate.reached_by(1).await;
-    site.execute(LAPSE).await;
+    db.execute(LAPSE).await;
     let new_gate = Gate::default();
-    let new = Replica::claiming(site.builder(), &new_gate, pay).await;
+    let new = Replica::claiming(db.builder(), &new_gate, pay).await;
     new_gate.reached_by(1).await;
 
     gate.open();
@@ -120,8 +120,8 @@ async fn a_replaced_worker_can_neither_renew_nor_checkpoint_nor_refuse() {
 
 #[tokio::test]
 async fn a_refusal_after_a_checkpoint_commits_the_last_writes() {
-    let site = Site::new().await;
-    let replica = Replica::claiming(site.builder(), &(), async |mut claim, ()| {
+    let db = Database::new().await;
+    let replica = Replica::claiming(db.builder(), &(), async |mut claim, ()| {
         claim.checkpoint(&()).await?;
         insert(&mut claim, "put back").await?;
         Err(Status::failed_precondition("declined"))
@@ -130,21 +130,21 @@ async fn a_refusal_after_a_checkpoint_commits_the_last_writes() {
     let first = replica.write("k", "").await;
     assert!(first.is_final_refusal());
     assert_eq!(replica.write("k", "").await, first.as_replay());
-    assert_eq!((site.notes().await, site.count(LEASES).await), (vec!["put back".into()], 0));
+    assert_eq!((db.notes().await, db.count(LEASES).await), (vec!["put back".into()], 0));
 }
 
 #[tokio::test]
 async fn an_unfinished_attempt_loses_its_last_writes_and_a_retry_resumes_at_once() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let endings: [fn(&mut Claim) -> Status; 3] = [
         |claim| claim.suspend(LONG, Status::failed_precondition("ask the customer")),
         |_| Status::unavailable("no answer"),
         |_| panic!("as the test asked"),
     ];
-    let willing = Replica::claiming(site.builder(), &open_gate(), pay).await;
+    let willing = Replica::claiming(db.builder(), &open_gate(), pay).await;
     let willing = willing.without_background_work().await;
     for (key, ending) in ["a", "b", "c"].into_iter().zip(endings) {
-        let failing = Replica::claiming(site.builder(), &ending, async |mut claim, ending| {
+        let failing = Replica::claiming(db.builder(), &ending, async |mut claim, ending| {
             claim.checkpoint(&1u32).await?;
             insert(&mut claim, "undone").await?;
             Err(ending(&mut claim))
@@ -152,19 +152,19 @@ async fn an_unfinished_attempt_loses_its_last_writes_and_a_retry_resumes_at_once
         let failure = failing.await.without_background_work().await.write(key, "").await;
         assert!(failure.code() != Code::Ok && !failure.is_final_refusal());
 
-        let [left] = &unfinished(&site.pool, 9).await.unwrap()[..] else { panic!("one lease") };
+        let [left] = &unfinished(&db.pool, 9).await.unwrap()[..] else { panic!("one lease") };
         assert_eq!((&*left.key, left.attempts, left.running), (key, 1, false));
         assert!(left.last_error.as_ref().unwrap().ends_with(failure.status().message()));
         willing.write(key, "").await.assert_executed();
     }
-    assert_eq!(site.notes().await, ["settled"; 3]);
+    assert_eq!(db.notes().await, ["settled"; 3]);
 }
 
 #[tokio::test]
 async fn derived_keys_are_stable_across_attempts_and_differ_otherwise() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let (report, mut reports) = mpsc::unbounded_channel();
-    let replica = Replica::claiming(site.builder(), &report, async |mut claim, report| {
+    let replica = Replica::claiming(db.builder(), &report, async |mut claim, report| {
         if claim.progress::<()>()?.is_none() {
             assert!(claim.derive_key("charge").is_err() && claim.renew().await.is_err());
             claim.checkpoint(&()).await?;

@@ -8,13 +8,13 @@ use sqlx::PgPool;
 use tonic::{Code, Request, Response, Status, service::InterceptorLayer};
 use tower::{ServiceExt, layer::layer_fn, service_fn};
 
-use crate::rig::{Batch, Gate, Note, Receipt, Replica, Reply, Site, builder, insert, save};
+use crate::rig::{Batch, Database, Gate, Note, Receipt, Replica, Reply, builder, insert, save};
 
 #[tokio::test]
 async fn no_error_after_a_checkpoint_says_that_nothing_happened() {
     use Code::*;
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), async |mut request: Request<Note>| {
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), async |mut request: Request<Note>| {
         let mut claim = Claim::take(&mut request)?;
         claim.checkpoint(&()).await?;
         let mut status = Status::new(Code::from_i32(request.get_ref().text.parse().unwrap()), "no");
@@ -62,11 +62,11 @@ async fn on_the_pool(
 
 #[tokio::test]
 async fn a_success_without_the_claim_is_recorded_though_its_transaction_died_and_is_the_last() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = on_the_pool(site.builder(), &site.pool, &gate).await;
+    let (db, gate) = (Database::new().await, Gate::default());
+    let replica = on_the_pool(db.builder(), &db.pool, &gate).await;
     let call = replica.write("k", "").spawn();
     gate.reached_by(1).await;
-    site.execute(
+    db.execute(
         "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
          WHERE datname = current_database() AND query LIKE '%claim_keys%' AND pid <> pg_backend_pid()",
     )
@@ -78,15 +78,15 @@ async fn a_success_without_the_claim_is_recorded_though_its_transaction_died_and
     let refused = replica.write("another", "").await;
     refused.assert_error(Code::Internal, "INTERNAL");
     assert!(refused.status().message().contains("without taking its Claim"));
-    assert_eq!(site.notes().await, ["pool"]);
+    assert_eq!(db.notes().await, ["pool"]);
 }
 
 #[tokio::test]
 async fn a_slow_handler_that_ignores_its_claim_keeps_its_transaction_busy() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = on_the_pool(site.builder(), &site.pool, &gate).await;
+    let (db, gate) = (Database::new().await, Gate::default());
+    let replica = on_the_pool(db.builder(), &db.pool, &gate).await;
     let call = replica.write("k", "").spawn();
-    site.until(
+    db.until(
         "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()
              AND state = 'idle in transaction' AND state_change > query_start + '2 seconds')",
     )
@@ -97,8 +97,8 @@ async fn a_slow_handler_that_ignores_its_claim_keeps_its_transaction_busy() {
 
 #[tokio::test]
 async fn handlers_that_are_allowed_to_use_the_pool_cannot_exhaust_it() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let pool = site.connect(4);
+    let (db, gate) = (Database::new().await, Gate::default());
+    let pool = db.connect(4);
     let replica =
         on_the_pool(builder(pool.clone()).without_claim("/test.Notes/Write"), &pool, &gate).await;
     let calls = Vec::from_iter((0..12).map(|n| replica.write(&n.to_string(), "").spawn()));
@@ -109,12 +109,10 @@ async fn handlers_that_are_allowed_to_use_the_pool_cannot_exhaust_it() {
 
 #[tokio::test]
 async fn a_handlers_own_commit_fails_and_keeps_nothing() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     for (key, has_checkpoint) in [("plain", false), ("leased", true)] {
-        let committing = Replica::claiming(
-            site.builder(),
-            &has_checkpoint,
-            async |mut claim, has_checkpoint| {
+        let committing =
+            Replica::claiming(db.builder(), &has_checkpoint, async |mut claim, has_checkpoint| {
                 if has_checkpoint {
                     claim.checkpoint(&()).await?;
                 }
@@ -124,19 +122,18 @@ async fn a_handlers_own_commit_fails_and_keeps_nothing() {
                     .await
                     .map_err(database_error)?;
                 Err(Status::unavailable("too late"))
-            },
-        );
+            });
         let committing = committing.await.without_background_work().await;
         committing.write(key, key).await.assert_error(Code::Internal, "INTERNAL");
-        Replica::start(site.builder(), save).await.write(key, key).await.id();
+        Replica::start(db.builder(), save).await.write(key, key).await.id();
     }
-    assert_eq!(site.notes().await, ["plain", "leased"]);
+    assert_eq!(db.notes().await, ["plain", "leased"]);
 }
 
 #[tokio::test]
 async fn a_handler_that_goes_on_after_its_own_rollback_is_not_run_again() {
-    let site = Site::new().await;
-    let replica = Replica::claiming(site.builder(), &(), async |mut claim, ()| -> Reply {
+    let db = Database::new().await;
+    let replica = Replica::claiming(db.builder(), &(), async |mut claim, ()| -> Reply {
         sqlx::raw_sql("ROLLBACK").execute(claim.transaction().await?).await.unwrap();
         insert(&mut claim, "outside").await
     })
@@ -144,30 +141,30 @@ async fn a_handler_that_goes_on_after_its_own_rollback_is_not_run_again() {
     for _ in 0..2 {
         replica.write("k", "").await.assert_error(Code::Internal, "INTERNAL");
     }
-    assert_eq!(site.notes().await, ["outside"]);
+    assert_eq!(db.notes().await, ["outside"]);
 }
 
 #[tokio::test]
 async fn a_claim_that_was_committed_with_no_outcome_is_never_won_again() {
-    let site = Site::new().await;
-    let replica = Replica::grouping(site.builder(), &Batch::default()).await;
+    let db = Database::new().await;
+    let replica = Replica::grouping(db.builder(), &Batch::default()).await;
     for send in [Replica::write, Replica::batch] {
         send(&replica, "k", "once").await.assert_executed();
-        site.execute("UPDATE onceward_idempotency.keys SET code = NULL, body = NULL").await;
+        db.execute("UPDATE onceward_idempotency.keys SET code = NULL, body = NULL").await;
         send(&replica, "k", "once").await.assert_error(Code::Internal, "INTERNAL");
-        site.execute("DELETE FROM onceward_idempotency.keys").await;
+        db.execute("DELETE FROM onceward_idempotency.keys").await;
     }
-    assert_eq!(site.notes().await.len(), 2);
+    assert_eq!(db.notes().await.len(), 2);
 }
 
 #[tokio::test]
 async fn an_interceptor_inside_the_layer_is_asked_about_groups_and_replays() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let check = |request: Request<()>| match request.metadata().get("token") {
         Some(_) => Ok(request),
         None => Err(Status::unauthenticated("no token")),
     };
-    let builder = site.builder().group("/test.Notes/Batch", Batch::default());
+    let builder = db.builder().group("/test.Notes/Batch", Batch::default());
     let replica = Replica::start_inside(builder, InterceptorLayer::new(check), save).await;
 
     for send in [Replica::batch, Replica::write] {
@@ -176,12 +173,12 @@ async fn an_interceptor_inside_the_layer_is_asked_about_groups_and_replays() {
         send(&replica, &key, "hello").header("token", "1").await.assert_executed();
         assert_eq!(send(&replica, &key, "hello").await.code(), Code::Unauthenticated);
     }
-    assert_eq!(site.notes().await.len(), 2);
+    assert_eq!(db.notes().await.len(), 2);
 }
 
 #[tokio::test]
 async fn a_layer_inside_that_answers_in_plain_http_is_heeded_too() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let check = layer_fn(|inner: crate::rig::Handler| {
         service_fn(move |request: http::Request<tonic::body::Body>| {
             let inner = inner.clone();
@@ -195,7 +192,7 @@ async fn a_layer_inside_that_answers_in_plain_http_is_heeded_too() {
             }
         })
     });
-    let builder = site.builder().group("/test.Notes/Batch", Batch::default());
+    let builder = db.builder().group("/test.Notes/Batch", Batch::default());
     let replica = Replica::start_inside(builder, check, save).await;
     assert_eq!(replica.batch("k", "hello").await.code(), Code::Unauthenticated);
     replica.batch("k", "hello").header("token", "1").await.assert_executed();

@@ -10,7 +10,7 @@ use onceward_idempotency::{
     unfinished,
 };
 
-use crate::rig::{Note, Site, save};
+use crate::rig::{Database, Note, save};
 
 const SOLD_OUT: Reason = Reason(Code::FailedPrecondition, "SOLD_OUT");
 
@@ -21,8 +21,8 @@ async fn add(claim: &mut Claim, text: &str) -> Result<i64, Error> {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn copies_on_two_engines_take_effect_once() {
-    let site = Site::new().await;
-    let engines = [site.engine().await, site.engine().await];
+    let db = Database::new().await;
+    let engines = [db.engine().await, db.engine().await];
     let copies = (0..200).map(|n| {
         let (engine, text) = (engines[n % 2].clone(), String::from("hello"));
         tokio::spawn(async move {
@@ -33,13 +33,13 @@ async fn copies_on_two_engines_take_effect_once() {
         Vec::from_iter(join_all(copies).await.into_iter().map(|reply| reply.unwrap().unwrap()));
     assert!(replies.iter().all(|reply| reply.value == 1));
     assert_eq!(replies.iter().filter(|reply| !reply.replayed).count(), 1);
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn a_refusal_is_final_and_undone_and_another_error_leaves_the_key_usable() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     let fail = async |key, error: Error| {
         let work =
             async |claim: &mut Claim| add(claim, "undone").await.and(Err::<i64, _>(error.clone()));
@@ -56,13 +56,13 @@ async fn a_refusal_is_final_and_undone_and_another_error_leaves_the_key_usable()
     let failure = fail("failed", Error::new(Code::Unavailable, "later")).await;
     assert!(failure.is_transient() && !failure.is_final());
     succeed("failed").await.unwrap();
-    assert_eq!(site.notes().await, ["failed"]);
+    assert_eq!(db.notes().await, ["failed"]);
 }
 
 #[tokio::test]
 async fn a_key_that_is_invalid_reused_or_void_runs_nothing() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     let send = async |key, operation, request| {
         engine.once("queue", key, operation, request, async |claim| add(claim, "hello").await).await
     };
@@ -74,26 +74,24 @@ async fn a_key_that_is_invalid_reused_or_void_runs_nothing() {
     assert!(send("k", "other", "a").await.unwrap_err().is(KEY_REUSED));
     assert!(send("void", "add", "a").await.unwrap_err().is(KEY_VOID));
     assert!(!send("\"k\"", "add", "a").await.unwrap().replayed, "quotes are part of this key");
-    assert_eq!(site.notes().await.len(), 2);
+    assert_eq!(db.notes().await.len(), 2);
 }
 
 #[tokio::test]
 async fn a_checkpoint_that_nothing_could_resume_is_refused() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let work = async |claim: &mut Claim| {
         add(claim, "undone").await?;
         claim.checkpoint(&()).await
     };
-    assert!(
-        site.engine().await.once("queue", "k", "add", "", work).await.unwrap_err().is(INTERNAL)
-    );
-    assert!(site.notes().await.is_empty());
+    assert!(db.engine().await.once("queue", "k", "add", "", work).await.unwrap_err().is(INTERNAL));
+    assert!(db.notes().await.is_empty());
 }
 
 #[tokio::test]
 async fn recovery_resumes_its_own_operations_and_takes_no_others() {
-    let site = Site::new().await;
-    let dying = site.engine().await;
+    let db = Database::new().await;
+    let dying = db.engine().await;
     dying.shutdown().await;
     for name in ["theirs", "ours"] {
         let operation = dying.operation(name, async |mut claim: Claim, _| {
@@ -103,32 +101,32 @@ async fn recovery_resumes_its_own_operations_and_takes_no_others() {
         assert!(!operation.once("queue", name, name).await.unwrap_err().is_final());
     }
 
-    let ours = site.engine().await.operation("ours", async |mut claim, request| {
+    let ours = db.engine().await.operation("ours", async |mut claim, request| {
         add(&mut claim, &String::from_utf8_lossy(&request)).await
     });
-    site.until("SELECT count(*) = 1 FROM onceward_idempotency.leases").await;
+    db.until("SELECT count(*) = 1 FROM onceward_idempotency.leases").await;
     assert!(ours.once("queue", "ours", "ours").await.unwrap().replayed);
-    assert_eq!(site.notes().await, ["ours"]);
-    let [left] = &unfinished(&site.pool, 9).await.unwrap()[..] else { panic!("one lease") };
+    assert_eq!(db.notes().await, ["ours"]);
+    let [left] = &unfinished(&db.pool, 9).await.unwrap()[..] else { panic!("one lease") };
     assert_eq!((&*left.method, left.attempts), ("theirs", 1));
 }
 
 #[tokio::test]
 async fn a_tonic_handler_can_be_tested_without_a_server() {
-    let site = Site::new().await;
-    let engine: Engine = site.engine().await;
+    let db = Database::new().await;
+    let engine: Engine = db.engine().await;
     for is_replay in [false, true] {
         let note = Note { text: "hello".into(), tags: vec![] };
         let response = engine.call_handler("ann", "k", note, save).await.unwrap();
         assert_eq!(response.metadata().contains_key("idempotent-replayed"), is_replay);
     }
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn work_that_goes_on_after_its_own_rollback_is_not_run_again() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     let work = async |claim: &mut Claim| {
         sqlx::raw_sql("ROLLBACK").execute(claim.transaction().await?).await?;
         add(claim, "outside").await
@@ -136,13 +134,13 @@ async fn work_that_goes_on_after_its_own_rollback_is_not_run_again() {
     for _ in 0..2 {
         assert!(engine.once("queue", "k", "add", "", work).await.unwrap_err().is(INTERNAL));
     }
-    assert_eq!(site.notes().await, ["outside"]);
+    assert_eq!(db.notes().await, ["outside"]);
 }
 
 #[tokio::test]
 async fn any_caller_and_answer_are_recorded_as_they_are() {
-    let site = Site::new().await;
-    let engine = site.engine().await;
+    let db = Database::new().await;
+    let engine = db.engine().await;
     for text in ["'); COMMIT; -- \\ é {}".to_owned(), "x".repeat(20_000)] {
         for is_replay in [false, true] {
             let reply = engine
@@ -156,27 +154,27 @@ async fn any_caller_and_answer_are_recorded_as_they_are() {
 
 #[tokio::test]
 async fn engines_with_different_schemas_share_no_key_even_while_it_runs() {
-    let site = Site::new().await;
-    let builder = Engine::builder(site.connect(3)).wait(Duration::ZERO);
+    let db = Database::new().await;
+    let builder = Engine::builder(db.connect(3)).wait(Duration::ZERO);
     let other = builder.schema("other-keys".parse().unwrap()).build().await.unwrap();
-    assert_eq!(site.count("SELECT count(*) FROM pg_namespace WHERE nspname ~ 'onceward'").await, 0);
+    assert_eq!(db.count("SELECT count(*) FROM pg_namespace WHERE nspname ~ 'onceward'").await, 0);
 
     let both = async |claim: &mut Claim| {
         other.once("queue", "k", "add", "b", async |claim| add(claim, "inner").await).await?;
         add(claim, "outer").await
     };
-    site.engine().await.once("queue", "k", "add", "a", both).await.unwrap();
+    db.engine().await.once("queue", "k", "add", "a", both).await.unwrap();
 
-    assert_eq!(site.notes().await, ["inner", "outer"]);
-    assert_eq!(site.count(r#"SELECT count(*) FROM "other-keys".keys"#).await, 1);
+    assert_eq!(db.notes().await, ["inner", "outer"]);
+    assert_eq!(db.count(r#"SELECT count(*) FROM "other-keys".keys"#).await, 1);
     assert!(r#"a"; DROP TABLE notes; --"#.parse::<Schema>().is_err());
 }
 
 #[tokio::test]
 async fn the_default_schema_locks_a_key_as_the_first_release_does() {
-    let site = Site::new().await;
-    site.engine().await;
+    let db = Database::new().await;
+    db.engine().await;
     let same = "SELECT count(*) WHERE onceward_idempotency.lock_id('ann', 'k')
         = hashtextextended('k', hashtextextended('ann', 0))";
-    assert_eq!(site.count(same).await, 1);
+    assert_eq!(db.count(same).await, 1);
 }

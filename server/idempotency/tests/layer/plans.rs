@@ -4,7 +4,7 @@ use onceward_idempotency::{BatchHandler, Claim};
 use sqlx::PgPool;
 use tonic::{Code, Status};
 
-use crate::rig::{Batch, LONG, Replica, Site, builder, insert};
+use crate::rig::{Batch, Database, LONG, Replica, builder, insert};
 
 const ROWS: i64 = 5000;
 
@@ -34,8 +34,8 @@ async fn rows_read(only_connection: &PgPool) -> i64 {
 
 #[tokio::test]
 async fn statements_stay_probes_as_the_tables_grow_from_empty() {
-    let site = Site::new().await;
-    let pool = site.connect(1);
+    let db = Database::new().await;
+    let pool = db.connect(1);
     let builder = builder(pool.clone()).group("/test.Notes/Batch", Batch::default());
     let replica = Replica::start(builder, async |mut request| {
         if request.get_ref().text != "lease" {
@@ -51,12 +51,12 @@ async fn statements_stay_probes_as_the_tables_grow_from_empty() {
     .await;
 
     // Statistics that say "empty", and no autovacuum to correct them.
-    site.execute(
+    db.execute(
         "ALTER TABLE onceward_idempotency.keys SET (autovacuum_enabled = off);
          ALTER TABLE onceward_idempotency.leases SET (autovacuum_enabled = off)",
     )
     .await;
-    site.execute("VACUUM ANALYZE onceward_idempotency.keys, onceward_idempotency.leases").await;
+    db.execute("VACUUM ANALYZE onceward_idempotency.keys, onceward_idempotency.leases").await;
     exercise(&replica, "tiny").await;
 
     let grow = sqlx::query(
@@ -68,7 +68,7 @@ async fn statements_stay_probes_as_the_tables_grow_from_empty() {
              (caller, key, id, due_time, realm, method, request, progress)
          SELECT caller, key, gen_random_uuid(), 'infinity', '', '', '', '' FROM keys",
     );
-    grow.bind(ROWS).execute(&site.pool).await.unwrap();
+    grow.bind(ROWS).execute(&db.pool).await.unwrap();
     let before = rows_read(&pool).await;
     exercise(&replica, "grown").await;
     let read = rows_read(&pool).await - before;

@@ -13,7 +13,7 @@ use onceward_postgres::testing::Cluster;
 use sqlx::{ConnectOptions, postgres::PgConnectOptions};
 use tonic::{Code, Status};
 
-use crate::rig::{Replica, Site, builder, eventually, insert};
+use crate::rig::{Database, Replica, builder, eventually, insert};
 
 struct PgBouncer(Child);
 
@@ -27,8 +27,8 @@ impl Drop for PgBouncer {
 #[ignore = "needs PgBouncer 1.21 or later on PATH"]
 async fn leased_writes_work_through_a_transaction_pooler() {
     let (cluster, folder) = (Cluster::new().await, tempfile::tempdir().unwrap());
-    let site = Site::at(cluster.url()).await;
-    site.execute("CREATE ROLE pooled LOGIN SUPERUSER PASSWORD 'secret'").await;
+    let db = Database::at(cluster.url()).await;
+    db.execute("CREATE ROLE pooled LOGIN SUPERUSER PASSWORD 'secret'").await;
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let settings = format!(
         "[databases]\npostgres = host=127.0.0.1 port={} user=pooled password=secret\n[pgbouncer]\n\
@@ -68,5 +68,5 @@ async fn leased_writes_work_through_a_transaction_pooler() {
         replica.write(&n.to_string(), "").await.id();
     });
     calls.await;
-    assert_eq!(site.notes().await.len(), 400);
+    assert_eq!(db.notes().await.len(), 400);
 }

@@ -3,33 +3,33 @@
 use tonic::{Code, Status, metadata::MetadataValue};
 use tonic_types::StatusExt;
 
-use crate::rig::{Replica, Site, frame, save};
+use crate::rig::{Database, Replica, frame, save};
 
 #[tokio::test]
 async fn a_repeat_gets_the_recorded_answer_from_any_replica() {
-    let site = Site::new().await;
-    let one = Replica::start(site.builder(), save).await;
-    let other = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let one = Replica::start(db.builder(), save).await;
+    let other = Replica::start(db.builder(), save).await;
 
     let first = one.write("k", "hello").await;
     first.assert_executed();
     assert_eq!(one.write("k", "hello").await, first.as_replay());
     assert_eq!(other.write("k", "hello").await, first.as_replay());
     assert_eq!(other.write("k", "hello").announced().await, first.as_replay());
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn a_retry_whose_first_attempt_never_arrived_runs() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     replica.write("k", "hello").announced().await.assert_executed();
 }
 
 #[tokio::test]
 async fn a_replay_keeps_headers_and_trailers() {
-    let site = Site::new().await;
-    let replica = Replica::start_with_trailer(site.builder(), ("cost", "7"), async |request| {
+    let db = Database::new().await;
+    let replica = Replica::start_with_trailer(db.builder(), ("cost", "7"), async |request| {
         let mut response = save(request).await?;
         let metadata = response.metadata_mut();
         metadata.append("tag", "one".parse().unwrap());
@@ -53,8 +53,8 @@ async fn a_replay_keeps_headers_and_trailers() {
 async fn a_replayed_refusal_keeps_its_metadata_and_details_of_any_type() {
     // Field 4 of some message, which also decodes as an empty `google.rpc.Status`.
     const DETAILS: &[u8] = b"\x22\x03own";
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), async |_| {
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), async |_| {
         let mut status = Status::with_details(Code::NotFound, "100% gône", DETAILS.into());
         status.metadata_mut().insert("hint", "look elsewhere".parse().unwrap());
         Err(status)
@@ -70,8 +70,8 @@ async fn a_replayed_refusal_keeps_its_metadata_and_details_of_any_type() {
 
 #[tokio::test]
 async fn another_message_or_method_under_a_used_key_is_refused() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     let first = replica.write("k", "hello").await;
 
     let rewrite = replica.call("/test.Notes/Rewrite").header("idempotency-key", "k").text("hello");
@@ -82,13 +82,13 @@ async fn another_message_or_method_under_a_used_key_is_refused() {
         assert_eq!(facts["method"], "/test.Notes/Write");
     }
     assert_eq!(replica.write("k", "hello").await, first.as_replay());
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn another_encoding_of_the_message_is_a_repeat() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     let first = replica.write("k", "").body(frame(0, b"\x0a\x01a\x12\x01b")).await;
     let reordered = replica.write("k", "").body(frame(0, b"\x12\x01b\x0a\x01a")).await;
     assert_eq!(reordered, first.as_replay());
@@ -96,21 +96,21 @@ async fn another_encoding_of_the_message_is_a_repeat() {
 
 #[tokio::test]
 async fn callers_do_not_share_keys() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     replica.write("k", "hello").await.assert_executed();
     replica.write("k", "hello").header("caller", "bob").await.assert_executed();
 
     let stranger = replica.write("k", "hello").header("caller", "nobody").await;
     assert_eq!(stranger.code(), Code::Unauthenticated);
-    assert_eq!(site.notes().await.len(), 2);
+    assert_eq!(db.notes().await.len(), 2);
 }
 
 #[tokio::test]
 async fn rows_in_the_first_stored_format_replay() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
-    site.execute(include_str!("stored_v1.sql")).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
+    db.execute(include_str!("stored_v1.sql")).await;
 
     // The text is sent twice, so only the canonical digest can match.
     let respelled = frame(0, b"\x0a\x01x\x0a\x05hello");
@@ -130,5 +130,5 @@ async fn rows_in_the_first_stored_format_replay() {
 
     let void = replica.write("void", "hello").await;
     void.assert_error(Code::FailedPrecondition, "IDEMPOTENCY_KEY_VOID");
-    assert!(site.notes().await.is_empty());
+    assert!(db.notes().await.is_empty());
 }

@@ -7,7 +7,7 @@ use onceward_idempotency::Claim;
 use prost::Message;
 use tonic::{Code, Response};
 
-use crate::rig::{Call, Note, Receipt, Replica, Site, frame, save};
+use crate::rig::{Call, Database, Note, Receipt, Replica, frame, save};
 
 fn gzipped(call: Call, text: &str) -> Call {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -17,8 +17,8 @@ fn gzipped(call: Call, text: &str) -> Call {
 
 #[tokio::test]
 async fn a_write_needs_one_valid_key() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
 
     let keyless = replica.call("/test.Notes/Write").text("hello").await;
     keyless.assert_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_MISSING");
@@ -28,13 +28,13 @@ async fn a_write_needs_one_valid_key() {
     }
     let two_keys = replica.write("a", "hello").header("idempotency-key", "b").await;
     two_keys.assert_error(Code::InvalidArgument, "IDEMPOTENCY_KEY_INVALID");
-    assert!(site.notes().await.is_empty());
+    assert!(db.notes().await.is_empty());
 }
 
 #[tokio::test]
 async fn a_key_is_the_same_in_quotes_and_differs_by_case() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     for key in ["abc", "ABC", r#"a"b\c"#, "'); --{,NULL}", &"k".repeat(255)] {
         let first = replica.write(key, "hello").await;
         first.assert_executed();
@@ -45,17 +45,17 @@ async fn a_key_is_the_same_in_quotes_and_differs_by_case() {
 
 #[tokio::test]
 async fn compression_does_not_change_a_request() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     let first = gzipped(replica.write("k", ""), "hello").await;
     assert_eq!(replica.write("k", "hello").await, first.as_replay());
-    assert_eq!(site.notes().await, ["hello"]);
+    assert_eq!(db.notes().await, ["hello"]);
 }
 
 #[tokio::test]
 async fn the_last_byte_of_a_request_of_many_frames_counts() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     let text = "x".repeat(1 << 20);
     replica.write("k", &format!("{text}a")).await.assert_executed();
     let changed = replica.write("k", &format!("{text}b")).await;
@@ -64,8 +64,8 @@ async fn the_last_byte_of_a_request_of_many_frames_counts() {
 
 #[tokio::test]
 async fn a_request_over_a_limit_is_refused_and_leaves_its_key_usable() {
-    let site = Site::new().await;
-    let builder = site.builder().max_request_bytes(1000).max_request_fields(10);
+    let db = Database::new().await;
+    let builder = db.builder().max_request_bytes(1000).max_request_fields(10);
     let replica = Replica::start(builder, save).await;
 
     // A text takes three more bytes on the wire.
@@ -85,8 +85,8 @@ async fn a_request_over_a_limit_is_refused_and_leaves_its_key_usable() {
 
 #[tokio::test]
 async fn a_malformed_request_is_refused_with_its_cause() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     let send = |body| replica.write("k", "").body(body);
 
     for call in [
@@ -109,8 +109,8 @@ async fn a_malformed_request_is_refused_with_its_cause() {
 
 #[tokio::test]
 async fn reads_and_exempt_services_pass_with_no_key_and_no_claim() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder().exempt("test.Admin"), async |mut request| {
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder().exempt("test.Admin"), async |mut request| {
         assert_eq!(Claim::take(&mut request).err().unwrap().code(), Code::Internal);
         Ok(Response::new(Receipt { id: 1 }))
     })
@@ -120,13 +120,13 @@ async fn reads_and_exempt_services_pass_with_no_key_and_no_claim() {
         replica.call(path).text("").await.assert_executed();
         replica.call(path).text("").header("idempotency-key", "").await.assert_executed();
     }
-    assert_eq!(site.count("SELECT count(*) FROM onceward_idempotency.keys").await, 0);
+    assert_eq!(db.count("SELECT count(*) FROM onceward_idempotency.keys").await, 0);
 }
 
 #[tokio::test]
 async fn a_method_that_the_descriptors_lack_never_runs() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     for path in ["/test.Notes/Erase", "/test.Other/Write", "/"] {
         let answer = replica.call(path).header("idempotency-key", "k").text("hello").await;
         answer.assert_error(Code::Unimplemented, "UNKNOWN_METHOD");
@@ -135,12 +135,12 @@ async fn a_method_that_the_descriptors_lack_never_runs() {
 
 #[tokio::test]
 async fn a_request_that_is_not_grpc_gets_415() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder(), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder(), save).await;
     for (content_type, status) in
         [("application/json", 415), ("application/grpc-web", 415), ("application/grpc+proto", 200)]
     {
         assert_eq!(replica.write("k", content_type).http_status(content_type).await, status);
     }
-    assert_eq!(site.notes().await, ["application/grpc+proto"]);
+    assert_eq!(db.notes().await, ["application/grpc+proto"]);
 }

@@ -7,7 +7,7 @@ use onceward_idempotency::KeyState;
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::rig::{Batch, Gate, Replica, Site, save, save_then_wait};
+use crate::rig::{Batch, Database, Gate, Replica, save, save_then_wait};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -17,8 +17,8 @@ async fn settle(replica: &Replica, key: &str) -> KeyState {
 
 #[tokio::test]
 async fn an_unknown_key_becomes_void_and_no_delayed_request_runs_under_it() {
-    let site = Site::new().await;
-    let replica = Replica::grouping(site.builder(), &Batch::default()).await;
+    let db = Database::new().await;
+    let replica = Replica::grouping(db.builder(), &Batch::default()).await;
     assert!(replica.layer.look_up("ann", "k").await.unwrap().is_none());
     assert!(matches!(settle(&replica, "k").await, KeyState::Void));
     assert!(matches!(settle(&replica, "\"k\"").await, KeyState::Void));
@@ -33,8 +33,8 @@ async fn an_unknown_key_becomes_void_and_no_delayed_request_runs_under_it() {
 
 #[tokio::test]
 async fn a_running_key_is_not_voided_and_then_shows_its_outcome() {
-    let (site, gate) = (Site::new().await, Gate::default());
-    let replica = Replica::start(site.builder().wait(Duration::ZERO), save_then_wait(&gate)).await;
+    let (db, gate) = (Database::new().await, Gate::default());
+    let replica = Replica::start(db.builder().wait(Duration::ZERO), save_then_wait(&gate)).await;
     let call = replica.write("k", "hello").spawn();
     gate.reached_by(1).await;
     assert!(matches!(settle(&replica, "k").await, KeyState::Running { method: None }));
@@ -49,8 +49,8 @@ async fn a_running_key_is_not_voided_and_then_shows_its_outcome() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn settling_agrees_with_the_request_that_it_races() {
-    let site = Site::new().await;
-    let replica = &Replica::grouping(site.builder(), &Batch::default()).await;
+    let db = Database::new().await;
+    let replica = &Replica::grouping(db.builder(), &Batch::default()).await;
     let races = (0..40).map(async |n: u64| {
         let key = n.to_string();
         let send = [Replica::write, Replica::batch][n as usize % 2];
@@ -69,30 +69,30 @@ async fn settling_agrees_with_the_request_that_it_races() {
         1
     });
     let finished: usize = join_all(races).await.into_iter().sum();
-    assert_eq!(site.notes().await.len(), finished);
+    assert_eq!(db.notes().await.len(), finished);
 }
 
 #[tokio::test]
 async fn a_key_that_may_have_expired_is_too_old_even_after_the_retention_is_raised() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let assert_too_old = async |replica: &Replica| {
         let status = replica.layer.settle("ann", "k", SystemTime::now() - 9 * DAY).await;
         assert_eq!(status.unwrap_err().get_details_error_info().unwrap().reason, "KEY_TOO_OLD");
         assert!(replica.layer.look_up("ann", "k").await.unwrap().is_none());
     };
-    let replica = Replica::start(site.builder(), save).await;
+    let replica = Replica::start(db.builder(), save).await;
     assert_too_old(&replica).await;
 
     replica.write("k", "hello").await.assert_executed();
-    site.execute(
+    db.execute(
         "UPDATE onceward_idempotency.keys SET finish_time = finish_time - interval '8 days'",
     )
     .await;
     // A replica's first pass of expiry is at once.
-    site.builder().build().await.unwrap();
-    site.until("SELECT count(*) = 0 FROM onceward_idempotency.keys").await;
+    db.builder().build().await.unwrap();
+    db.until("SELECT count(*) = 0 FROM onceward_idempotency.keys").await;
 
-    let patient = Replica::start(site.builder().retention(30 * DAY), save).await;
+    let patient = Replica::start(db.builder().retention(30 * DAY), save).await;
     assert_too_old(&patient).await;
     let recent = patient.layer.settle("ann", "k", SystemTime::now() - 7 * DAY).await;
     assert!(matches!(recent, Ok(KeyState::Void)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use onceward_idempotency::{Builder, IdempotencyLayer, SetupError, migrate};
 
-use crate::rig::{Batch, Replica, Site, descriptors, save};
+use crate::rig::{Batch, Database, Replica, descriptors, save};
 
 async fn refusal(builder: Builder) -> SetupError {
     builder.build().await.err().expect("the layer started")
@@ -13,8 +13,8 @@ async fn refusal(builder: Builder) -> SetupError {
 
 #[tokio::test]
 async fn descriptors_that_cannot_be_protected_stop_start_up() {
-    let site = Site::new().await;
-    let from = |bytes: &[u8]| IdempotencyLayer::builder(site.connect(1), bytes, |_| Ok("".into()));
+    let db = Database::new().await;
+    let from = |bytes: &[u8]| IdempotencyLayer::builder(db.connect(1), bytes, |_| Ok("".into()));
     let serving = |method: &str| {
         from(&descriptors(&format!(
             "syntax = 'proto3'; package test; message Note {{}} service Notes {{ {method} }}"
@@ -41,32 +41,32 @@ async fn descriptors_that_cannot_be_protected_stop_start_up() {
 
 #[tokio::test]
 async fn settings_that_cannot_work_stop_start_up() {
-    let site = Site::new().await;
+    let db = Database::new().await;
     let group = |builder: Builder, path| builder.group(path, Batch::default());
     for builder in [
-        group(site.builder(), "Batch"),
-        group(site.builder(), "/test.Notes/Read"),
-        group(group(site.builder(), "/test.Notes/Batch"), "/test.Notes/Batch"),
+        group(db.builder(), "Batch"),
+        group(db.builder(), "/test.Notes/Read"),
+        group(group(db.builder(), "/test.Notes/Batch"), "/test.Notes/Batch"),
     ] {
         assert!(matches!(refusal(builder).await, SetupError::NotGroupable(_)));
     }
-    let no_lease = refusal(site.builder().lease(Duration::ZERO)).await;
+    let no_lease = refusal(db.builder().lease(Duration::ZERO)).await;
     assert!(matches!(no_lease, SetupError::Duration("lease")));
-    let for_ever = refusal(site.builder().retention(Duration::MAX)).await;
+    let for_ever = refusal(db.builder().retention(Duration::MAX)).await;
     assert!(matches!(for_ever, SetupError::Duration("retention")));
 }
 
 #[tokio::test]
 async fn copies_may_be_told_to_wait_for_ever() {
-    let site = Site::new().await;
-    let replica = Replica::start(site.builder().wait(Duration::MAX), save).await;
+    let db = Database::new().await;
+    let replica = Replica::start(db.builder().wait(Duration::MAX), save).await;
     replica.write("k", "hello").await.assert_executed();
 }
 
 #[tokio::test]
 async fn replicas_may_migrate_at_once() {
-    let site = Site::new().await;
-    let pool = site.connect(8);
+    let db = Database::new().await;
+    let pool = db.connect(8);
     let mut connections = try_join_all((0..8).map(|_| pool.acquire())).await.unwrap();
     // A connection that has run other migrations misses no cache, so nothing makes it look for
     // changes to the catalog once it has waited its turn.
@@ -76,15 +76,15 @@ async fn replicas_may_migrate_at_once() {
     }
     try_join_all(connections.iter_mut().map(|connection| migrate(connection))).await.unwrap();
     let tables = "SELECT count(*) FROM pg_tables WHERE tablename = 'keys'";
-    assert_eq!(site.count(tables).await, 1);
+    assert_eq!(db.count(tables).await, 1);
 }
 
 #[tokio::test]
 async fn a_current_or_newer_schema_is_only_read() {
-    let site = Site::new().await;
-    let mut connection = site.connect(1).acquire().await.unwrap();
+    let db = Database::new().await;
+    let mut connection = db.connect(1).acquire().await.unwrap();
     migrate(&mut connection).await.unwrap();
-    site.execute("INSERT INTO onceward_idempotency.migrations (version) VALUES (1000)").await;
+    db.execute("INSERT INTO onceward_idempotency.migrations (version) VALUES (1000)").await;
     let read_only = sqlx::raw_sql("SET default_transaction_read_only = on");
     read_only.execute(&mut *connection).await.unwrap();
     migrate(&mut connection).await.unwrap();
@@ -92,16 +92,16 @@ async fn a_current_or_newer_schema_is_only_read() {
 
 #[tokio::test]
 async fn an_upgrade_that_waits_for_a_table_lets_the_first_releases_writes_through() {
-    let site = Site::new().await;
-    site.execute(include_str!("../../migrations/0001_keys.sql")).await;
-    site.execute("INSERT INTO onceward_idempotency.migrations (version) VALUES (1)").await;
-    site.execute(include_str!("stored_v1.sql")).await;
-    let mut backup = site.pool.begin().await.unwrap();
+    let db = Database::new().await;
+    db.execute(include_str!("../../migrations/0001_keys.sql")).await;
+    db.execute("INSERT INTO onceward_idempotency.migrations (version) VALUES (1)").await;
+    db.execute(include_str!("stored_v1.sql")).await;
+    let mut backup = db.pool.begin().await.unwrap();
     sqlx::query("SELECT FROM onceward_idempotency.keys").execute(&mut *backup).await.unwrap();
 
-    let (replica, ()) = tokio::join!(Replica::start(site.builder(), save), async {
-        site.until("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation')").await;
-        site.execute("SELECT onceward_idempotency.claim('{bob}', '{k}', '{f}', 'm')").await;
+    let (replica, ()) = tokio::join!(Replica::start(db.builder(), save), async {
+        db.until("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation')").await;
+        db.execute("SELECT onceward_idempotency.claim('{bob}', '{k}', '{f}', 'm')").await;
         backup.rollback().await.unwrap();
     });
     assert!(replica.write("response", "hello").await.replayed);

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use onceward_idempotency::{Builder, Claim, Isolation, database_error};
 use tonic::{Code, Status};
 
-use crate::rig::{Batch, Gate, Replica, Reply, Site, insert};
+use crate::rig::{Batch, Database, Gate, Replica, Reply, insert};
 
 /// Books the only seat, if nobody has. All first attempts read before any of them writes.
 async fn book(mut claim: Claim, gate: Gate) -> Reply {
@@ -21,17 +21,17 @@ async fn book(mut claim: Claim, gate: Gate) -> Reply {
 #[tokio::test]
 async fn the_isolation_level_is_the_adopters_and_its_failures_are_retried() {
     for is_default in [true, false] {
-        let (site, gate) = (Site::new().await, Gate::default());
+        let (db, gate) = (Database::new().await, Gate::default());
         let builder = if is_default {
-            site.execute(
+            db.execute(
                 "DO $$ BEGIN EXECUTE format(
                      'ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database()
                  ); END $$",
             )
             .await;
-            site.builder()
+            db.builder()
         } else {
-            site.builder().isolation(Isolation::Serializable)
+            db.builder().isolation(Isolation::Serializable)
         };
         let replica = Replica::claiming(builder, &gate, book).await;
         let calls = Vec::from_iter((0..8).map(|n| replica.write(&n.to_string(), "").spawn()));
@@ -40,7 +40,7 @@ async fn the_isolation_level_is_the_adopters_and_its_failures_are_retried() {
 
         let answers = Vec::from_iter(join_all(calls).await.into_iter().map(Result::unwrap));
         assert_eq!(answers.iter().filter(|answer| answer.is_final_refusal()).count(), 7);
-        assert_eq!(site.notes().await, ["seat"]);
+        assert_eq!(db.notes().await, ["seat"]);
     }
 }
 
@@ -57,24 +57,24 @@ const STRAYS: &str = "SELECT count(*) FROM notes WHERE tenant IS DISTINCT FROM t
 
 #[tokio::test]
 async fn the_hook_starts_every_transaction_of_a_handler() {
-    let site = Site::new().await;
-    site.execute(TENANT).await;
-    let replica = Replica::claiming(with_tenants(site.builder()), &(), async |mut claim, ()| {
+    let db = Database::new().await;
+    db.execute(TENANT).await;
+    let replica = Replica::claiming(with_tenants(db.builder()), &(), async |mut claim, ()| {
         insert(&mut claim, "ann").await?;
         claim.checkpoint(&()).await?;
         insert(&mut claim, "ann").await
     });
     replica.await.write("k", "").await.assert_executed();
-    assert_eq!((site.notes().await.len(), site.count(STRAYS).await), (2, 0));
+    assert_eq!((db.notes().await.len(), db.count(STRAYS).await), (2, 0));
 }
 
 #[tokio::test]
 async fn with_a_hook_each_group_has_one_caller() {
     for start in [Builder::group::<Batch>, Builder::group_prepared::<Batch>] {
-        let (site, batch) = (Site::new().await, Batch::default());
-        site.execute(TENANT).await;
+        let (db, batch) = (Database::new().await, Batch::default());
+        db.execute(TENANT).await;
         let replica = Replica::of_batch(
-            start(with_tenants(site.builder()), "/test.Notes/Batch", batch.clone()),
+            start(with_tenants(db.builder()), "/test.Notes/Batch", batch.clone()),
             &batch,
         )
         .await;
@@ -83,20 +83,20 @@ async fn with_a_hook_each_group_has_one_caller() {
             replica.batch(&n.to_string(), caller).header("caller", caller).into_future()
         });
         join_all(calls).await.iter().for_each(|answer| answer.assert_executed());
-        assert_eq!((site.notes().await.len(), site.count(STRAYS).await), (60, 0));
+        assert_eq!((db.notes().await.len(), db.count(STRAYS).await), (60, 0));
     }
 }
 
 #[tokio::test]
 async fn a_deferred_constraint_can_be_made_a_refusal_until_a_checkpoint_has_committed() {
-    let site = Site::new().await;
-    site.execute(
+    let db = Database::new().await;
+    db.execute(
         "ALTER TABLE notes ADD CONSTRAINT one_each UNIQUE (text) INITIALLY DEFERRED;
          INSERT INTO notes (text) VALUES ('taken')",
     )
     .await;
     let builder =
-        site.builder().group("/test.Notes/Batch", Batch::default()).on_commit_error(|error| {
+        db.builder().group("/test.Notes/Batch", Batch::default()).on_commit_error(|error| {
             (error.constraint() == Some("one_each")).then(|| Status::already_exists("it is taken"))
         });
     let replica = Replica::start(builder, async |mut request| {
@@ -124,13 +124,13 @@ async fn a_deferred_constraint_can_be_made_a_refusal_until_a_checkpoint_has_comm
 
 #[tokio::test]
 async fn writes_that_wait_for_a_locked_row_leave_the_pool_to_others_and_then_go_through() {
-    let site = Site::new().await;
-    site.execute("INSERT INTO notes (text) VALUES ('locked')").await;
-    let mut holder = site.pool.begin().await.unwrap();
+    let db = Database::new().await;
+    db.execute("INSERT INTO notes (text) VALUES ('locked')").await;
+    let mut holder = db.pool.begin().await.unwrap();
     sqlx::query("UPDATE notes SET text = text").execute(&mut *holder).await.unwrap();
     let gate = Gate::default();
     gate.open();
-    let (builder, tries) = (site.builder().lock_timeout(Duration::from_millis(50)), gate.clone());
+    let (builder, tries) = (db.builder().lock_timeout(Duration::from_millis(50)), gate.clone());
     let replica = Replica::start(builder, move |mut request| {
         let tries = tries.clone();
         async move {

@@ -19,27 +19,27 @@ use sqlx::{PgPool, postgres::PgPoolOptions};
 pub const LONG: Duration = Duration::from_secs(120);
 
 /// A database with a table `notes`, in which handlers leave their effects.
-pub struct Site {
+pub struct Database {
     /// The test's own connections. Each replica has others.
     pub pool: PgPool,
     url: String,
     _database: Option<TestDatabase>,
 }
 
-impl Site {
+impl Database {
     pub async fn new() -> Self {
         let database = TestDatabase::new().await;
-        let site = Self::at(database.url()).await;
-        Self { _database: Some(database), ..site }
+        let db = Self::at(database.url()).await;
+        Self { _database: Some(database), ..db }
     }
 
     pub async fn at(url: &str) -> Self {
-        let site = Self { pool: connect(url, 4), url: url.to_owned(), _database: None };
-        site.execute(
+        let db = Self { pool: connect(url, 4), url: url.to_owned(), _database: None };
+        db.execute(
             "CREATE TABLE notes (id bigserial, text text, transaction xid8 DEFAULT pg_current_xact_id())",
         )
         .await;
-        site
+        db
     }
 
     pub fn connect(&self, connections: u32) -> PgPool {

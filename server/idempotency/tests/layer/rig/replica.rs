@@ -22,7 +22,7 @@ use tower::{
     util::{BoxCloneSyncService, MapResponseLayer},
 };
 
-use super::{Batch, Call, LONG, Note, Reply, Site};
+use super::{Batch, Call, Database, LONG, Note, Reply};
 
 pub type Handler = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Infallible>;
 
@@ -163,7 +163,7 @@ impl Replica {
     }
 }
 
-impl Site {
+impl Database {
     pub fn builder(&self) -> Builder {
         builder(self.connect(6))
     }
