@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 
-use super::{
-    Folder, Generator, PLAIN, Pattern, SITE, Settings,
-    folder::{script_matches, script_strings},
-};
+use super::{Folder, Generator, PLAIN, Pattern, SITE, Settings, script};
 
 /// Each site names its own date field, so all the usual names count.
 pub const ASTRO: Generator = Generator { detect, dates: PLAIN.dates, ..SITE };
@@ -18,8 +15,8 @@ fn detect(root: &Folder) -> Result<Option<Settings>> {
         None if root.has("src") && root.depends_on("astro") => String::new(),
         None => return Ok(None),
     };
-    let source = script_strings(&config, r"\bsrcDir:").pop().unwrap_or("src".into());
-    let address = script_strings(&config, r"\bsite:").into_iter().next();
+    let source = script::strings(&config, r"\bsrcDir:").pop().unwrap_or("src".into());
+    let address = script::strings(&config, r"\bsite:").into_iter().next();
     let mut settings = Settings {
         identity: address.or(root.package()?.text("name")?),
         post_folders: vec![Pattern::path(&source)],
@@ -35,9 +32,9 @@ fn detect(root: &Folder) -> Result<Option<Settings>> {
     }
     // A loader such as `glob({ base: "./posts", pattern: "*.md" })` chooses a collection's files.
     let (mut bases, mut loaded) = (Vec::new(), Vec::new());
-    for loader in script_matches(&collections, r"\bglob\(\s*\{([^)]*)\)") {
-        let Some(base) = script_strings(&loader, r"\bbase:").pop() else { continue };
-        let globs = script_strings(&loader, "").into_iter().filter(|glob| *glob != base);
+    for loader in script::matches(&collections, r"\bglob\(\s*\{([^)]*)\)") {
+        let Some(base) = script::strings(&loader, r"\bbase:").pop() else { continue };
+        let globs = script::strings(&loader, "").into_iter().filter(|glob| *glob != base);
         let (negated, globs): (Vec<_>, Vec<_>) = globs.partition(|glob| glob.starts_with('!'));
         let negated: Vec<_> = negated.iter().map(|glob| Pattern::glob(&base, &glob[1..])).collect();
         let files =

@@ -3,10 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{
-    Defaults, Folder, Generator, Pattern, SITE, Settings,
-    folder::{script_matches, script_strings},
-};
+use super::{Defaults, Folder, Generator, Pattern, SITE, Settings, script};
 use crate::markdown::front_matter::Fields;
 
 pub const ELEVENTY: Generator = Generator { detect, folder_defaults: data_files, ..SITE };
@@ -21,10 +18,10 @@ fn detect(root: &Folder) -> Result<Option<Settings>> {
     };
     let folder = |name: &str, default: &str| {
         let setting = format!(r"(?:\bdir:\s*\{{[^}}]*?\b{name}:|(?i:set{name}Directory)\()");
-        script_strings(&config, &setting).pop().unwrap_or(default.into())
+        script::strings(&config, &setting).pop().unwrap_or(default.into())
     };
     let flag =
-        script_matches(&root.text("package.json")?, r"eleventy[^&|\n]* --input[= ]([\w./-]+)");
+        script::matches(&root.text("package.json")?, r"eleventy[^&|\n]* --input[= ]([\w./-]+)");
     let input = folder("input", flag.first().map_or("", String::as_str));
 
     let mut not_posts = vec![Pattern::path(&folder("output", "_site"))];
@@ -35,7 +32,7 @@ fn detect(root: &Folder) -> Result<Option<Settings>> {
             not_posts.push(Pattern::path(&format!("{input}/{path}")));
         }
     }
-    let ignored = script_strings(&config, r"\.ignores\.add\(").into_iter();
+    let ignored = script::strings(&config, r"\.ignores\.add\(").into_iter();
     let mut excluded: Vec<_> =
         ignored.map(|glob| (Pattern::glob("", &glob), "ignores".into())).collect();
     for (folder, name) in [("", ".gitignore"), ("", ".eleventyignore"), (&input, ".eleventyignore")]
@@ -85,13 +82,16 @@ fn data_files(folder: &Folder, _: &Settings) -> Result<Vec<Defaults>> {
 fn script_fields(script: &str) -> Fields {
     let mut fields = Fields::new();
     let hiding = r#"\b(draft|hidden|unlisted|private|eleventyExcludeFromCollections)["']?:\s*true"#;
-    fields.extend(script_matches(script, hiding).into_iter().map(|name| (name, Value::Bool(true))));
-    let showing = r#"\b(permalink|published)["']?:\s*false"#;
     fields
-        .extend(script_matches(script, showing).into_iter().map(|name| (name, Value::Bool(false))));
-    if let Some(list) = script_matches(script, r#"\btags["']?:\s*(\[[^\]]*\]|["'][^\n,]*)"#).first()
+        .extend(script::matches(script, hiding).into_iter().map(|name| (name, Value::Bool(true))));
+    let showing = r#"\b(permalink|published)["']?:\s*false"#;
+    fields.extend(
+        script::matches(script, showing).into_iter().map(|name| (name, Value::Bool(false))),
+    );
+    if let Some(list) =
+        script::matches(script, r#"\btags["']?:\s*(\[[^\]]*\]|["'][^\n,]*)"#).first()
     {
-        fields.insert("tags".into(), json!(script_strings(list, "")));
+        fields.insert("tags".into(), json!(script::strings(list, "")));
     }
     fields
 }

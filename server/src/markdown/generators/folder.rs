@@ -8,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use regex_lite::Regex;
 
 use crate::markdown::front_matter::{Fields, FrontMatter, parse_json, parse_toml, yaml};
 
@@ -100,18 +99,4 @@ pub fn read_text(path: &Path) -> Result<String> {
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is too large: a post may have 1 MiB");
     String::from_utf8(bytes).context("it is not UTF-8: save it as that")
-}
-
-/// The first group of each match of `pattern` in a script, outside its comment lines. Scripts are
-/// never run, so only what they spell out is found.
-pub fn script_matches(script: &str, pattern: &str) -> Vec<String> {
-    let is_code = |line: &&str| !["//", "/*", "* "].iter().any(|mark| line.starts_with(mark));
-    let code = script.lines().map(str::trim_start).filter(is_code).collect::<Vec<_>>().join("\n");
-    let pattern = Regex::new(pattern).expect("the pattern is valid");
-    pattern.captures_iter(&code).map(|found| found[1].to_owned()).collect()
-}
-
-/// The strings in a script that directly follow `prefix`, which is a regular expression.
-pub fn script_strings(script: &str, prefix: &str) -> Vec<String> {
-    script_matches(script, &format!(r#"{prefix}\s*["'`]([^"'`$\n]*)["'`]"#))
 }

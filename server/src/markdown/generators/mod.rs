@@ -9,6 +9,7 @@ mod folder;
 mod hexo;
 mod hugo;
 mod jekyll;
+mod script;
 mod settings;
 mod zola;
 

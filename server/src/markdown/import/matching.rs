@@ -7,20 +7,20 @@ use super::{
     stored::{Index, Stored},
 };
 
-/// What a file's right to change a post depends on.
+/// Whether a matched post is its file's own, which the file may therefore change.
 #[derive(Clone, Copy)]
-pub enum Claim {
-    /// Nothing: the post is the file's.
+pub enum Ownership {
+    /// The match alone proves it.
     Certain,
     /// The post has no record, and a source that ends the file's path but that other sites may
     /// share, such as `src/content/blog/tea.md`. The number is 1 if most other posts of that site
     /// are files here too, -1 if not, and 0 if there are none.
     IfSimilar(i8),
-    /// The post has the file's slug and another source.
+    /// The post has the file's slug and another source, so it must say the same as the file.
     IfEqual,
 }
 
-type Match<'a> = Option<(&'a Stored, Claim)>;
+type Match<'a> = Option<(&'a Stored, Ownership)>;
 
 pub struct Matcher<'a> {
     by_id: Index<'a>,
@@ -75,11 +75,11 @@ impl<'a> Matcher<'a> {
     fn assign(&mut self, files: &[PostFile], find: impl Fn(&Self, &PostFile) -> Match<'a>) {
         for (index, file) in files.iter().enumerate() {
             if self.matches[index].is_none()
-                && let Some((post, claim)) =
+                && let Some((post, ownership)) =
                     find(self, file).filter(|(post, _)| self.owner(post).is_none())
             {
                 self.owners.insert(&post.id, index);
-                self.matches[index] = Some((post, claim));
+                self.matches[index] = Some((post, ownership));
             }
         }
     }
@@ -89,7 +89,7 @@ impl<'a> Matcher<'a> {
             "" => self.by_id.get(&file.post().id).next(),
             _ => self.holder(&file.post().slug).filter(|post| has_source_of(file, post)),
         };
-        Some((post?, Claim::Certain))
+        Some((post?, Ownership::Certain))
     }
 
     /// For a post whose slug has changed, in its file or through the API.
@@ -103,7 +103,7 @@ impl<'a> Matcher<'a> {
             if file.is_export() && (exports[source] > 1 || posts.clone().nth(1).is_some()) {
                 return None;
             }
-            Some((posts.find(|post| has_source_of(file, post))?, Claim::Certain))
+            Some((posts.find(|post| has_source_of(file, post))?, Ownership::Certain))
         });
     }
 
@@ -129,11 +129,11 @@ impl<'a> Matcher<'a> {
                 (here, all) if here * 2 >= all => 1,
                 _ => -1,
             };
-            Some((post, Claim::IfSimilar(support)))
+            Some((post, Ownership::IfSimilar(support)))
         });
     }
 
-    /// For a file that was renamed or moved, or whose site was, and that says what it did.
+    /// For a file whose text is unchanged, but that was renamed or moved, or whose site was.
     fn written_from_equal_file(&self, file: &PostFile) -> Match<'a> {
         let (site, slug) = (file.site(), &file.post().slug);
         let is_former = |post: &&Stored| {
@@ -154,7 +154,7 @@ impl<'a> Matcher<'a> {
         let mut posts = named.into_iter().chain([only]).flatten();
         Some((
             posts.find(|post| post.record.digest == file.digest && is_former(post))?,
-            Claim::Certain,
+            Ownership::Certain,
         ))
     }
 
@@ -162,7 +162,10 @@ impl<'a> Matcher<'a> {
         let post = self.holder(&file.post().slug)?;
         let has_moved = file.site().has_id(&post.record.site)
             && file.site().has_file(&post.source) == Some(false);
-        Some((post, if has_moved && !file.is_export() { Claim::Certain } else { Claim::IfEqual }))
+        Some((
+            post,
+            if has_moved && !file.is_export() { Ownership::Certain } else { Ownership::IfEqual },
+        ))
     }
 }
 

@@ -4,8 +4,10 @@
 //! then writes. So files that collide fail before any of them is sent, and a file that has not
 //! changed costs no call.
 
+mod compare;
 mod file;
 mod matching;
+mod names;
 mod plan;
 mod report;
 mod scan;
@@ -67,7 +69,7 @@ pub async fn run(client: Client, given: &Path, options: Options) -> Result<Repor
     );
     let stored = stored::list(&client, &files).await.context("cannot list the server's posts")?;
     let deleted = stored::list_deleted(&client).await.context("cannot list the deleted posts")?;
-    name_leftovers(&skipped, &stored, &reporter);
+    note_skipped_but_published(&skipped, &stored, &reporter);
     let steps = plan::plan(&mut files, &stored, &deleted, &reporter);
     drop((stored, deleted));
 
@@ -77,7 +79,7 @@ pub async fn run(client: Client, given: &Path, options: Options) -> Result<Repor
         files.into_iter().zip(steps).partition(|(_, step)| step.waits_for_slug);
     let writer = Arc::new(Writer::new(client, dry_run, overwrite));
     for steps in [first, waiting] {
-        if let Err(error) = carry_out(steps, &writer, &mut reporter).await {
+        if let Err(error) = apply(steps, &writer, &mut reporter).await {
             reporter.report.stopped_by = Some(error);
             break;
         }
@@ -115,7 +117,7 @@ fn read(options: &Options, reporter: &mut Reporter) -> Result<(Vec<PostFile>, Ve
 }
 
 /// Names the skipped files that an earlier import published, since an import never deletes.
-fn name_leftovers(skipped: &[Page], stored: &[Stored], reporter: &Reporter) {
+fn note_skipped_but_published(skipped: &[Page], stored: &[Stored], reporter: &Reporter) {
     let by_source: HashMap<_, _> = skipped.iter().map(|page| (page.source(), page)).collect();
     for Stored { source, slug, .. } in stored.iter().filter(|post| post.published) {
         if let Some(page) = by_source.get(source) {
@@ -127,14 +129,14 @@ fn name_leftovers(skipped: &[Page], stored: &[Stored], reporter: &Reporter) {
 }
 
 /// Fails only with an error that stops the run.
-async fn carry_out(
+async fn apply(
     steps: Vec<(PostFile, Step)>,
     writer: &Arc<Writer>,
     reporter: &mut Reporter,
 ) -> Result<()> {
     let start = |(file, step): (PostFile, Step)| {
         let writer = writer.clone();
-        spawn(async move { (writer.carry_out(&file, step.action).await, file, step.has_time) })
+        spawn(async move { (writer.apply(&file, step.action).await, file, step.has_time) })
     };
     let mut outcomes = stream::iter(steps).map(start).buffer_unordered(MAX_FILES_IN_FLIGHT);
     while let Some((outcome, file, has_time)) = outcomes.next().await.transpose()? {

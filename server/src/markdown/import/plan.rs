@@ -2,7 +2,7 @@
 
 use super::{
     file::PostFile,
-    matching::{Claim, Matcher},
+    matching::{Matcher, Ownership},
     report::Reporter,
     slugs,
     stored::Stored,
@@ -12,7 +12,7 @@ pub enum Action {
     Nothing,
     Create,
     /// Fetch the post with this id, and see what has changed.
-    Compare(String, Claim),
+    Compare(String, Ownership),
     /// The file's post has been deleted. This is the file's digest then, if it was recorded.
     Deleted(Option<String>),
     Fail(String),
@@ -58,7 +58,7 @@ pub fn plan(
 
 fn action(files: &[PostFile], index: usize, matcher: &Matcher, deleted: &Matcher) -> Action {
     let (file, matched) = (&files[index], matcher.matches[index]);
-    if let Some((post, Claim::Certain)) = matched {
+    if let Some((post, Ownership::Certain)) = matched {
         let is_recorded = file.is_recorded_in(&post.record);
         let has_labels = post.source == file.post().source && post.record.site == file.site().id;
         if is_recorded && has_labels && !file.is_export() {
@@ -67,9 +67,9 @@ fn action(files: &[PostFile], index: usize, matcher: &Matcher, deleted: &Matcher
         // A file that has not changed asks for no slug.
         if is_recorded || file.is_export() && file.document.exported_version == Some(file.version())
         {
-            return Action::Compare(post.id.clone(), Claim::Certain);
+            return Action::Compare(post.id.clone(), Ownership::Certain);
         }
-    } else if let Some((post, Claim::Certain)) = deleted.matches[index]
+    } else if let Some((post, Ownership::Certain)) = deleted.matches[index]
         // An export is imported to get back what is missing.
         && !file.is_export()
     {
@@ -86,7 +86,7 @@ fn action(files: &[PostFile], index: usize, matcher: &Matcher, deleted: &Matcher
             "its slug {slug:?} belongs to another post, from {}: change one of the slugs",
             origin(source)
         )),
-        (None, Some((post, claim))) => Action::Compare(post.id.clone(), claim),
+        (None, Some((post, ownership))) => Action::Compare(post.id.clone(), ownership),
         (None, None) => Action::Create,
     }
 }

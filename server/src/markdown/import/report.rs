@@ -8,7 +8,7 @@ use std::{
 
 use indicatif::ProgressBar;
 
-use super::{file::PostFile, scope::Page, sync::Change};
+use super::{compare::Change, file::PostFile, scope::Page};
 
 /// How an import ended.
 #[derive(Debug, Default)]

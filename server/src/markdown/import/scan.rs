@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow};
 use walkdir::WalkDir;
 
 use super::{
-    Options,
-    scope::{self, Found, Scope},
-    site::{self, Site},
+    Options, names,
+    scope::{Found, Scope},
+    site::Site,
 };
 use crate::markdown::generators::Folder;
 
@@ -18,7 +18,7 @@ pub fn scan(dir: &Path, given: &Path, options: &Options) -> Result<Vec<Found>> {
     let above: Vec<_> =
         dir.ancestors().skip(1).take_while(|up| up.starts_with(&site.root)).collect();
     let mut outer = Scope::of(site);
-    outer.in_drafts = outer.site.root.iter().chain(given.file_name()).any(site::is_drafts);
+    outer.in_drafts = outer.site.root.iter().chain(given.file_name()).any(names::is_drafts);
     let outer = above.iter().rfold(outer, |outer, up| outer.enter(Folder::list(up), dir));
     // Indexed by depth: the folder of an entry at depth `n` is `scopes[n]`.
     let mut scopes = vec![Arc::new(outer)];
@@ -50,7 +50,7 @@ pub fn scan(dir: &Path, given: &Path, options: &Options) -> Result<Vec<Found>> {
             let folder = Folder::list(entry.path());
             let inner = scope.site_in(&folder, options)?;
             scopes.push(Arc::new(inner.as_ref().unwrap_or(scope).enter(folder, dir)));
-        } else if scope::is_page(entry.path()) {
+        } else if names::is_page(entry.path()) {
             found.push(scope.examine(entry));
         }
     }

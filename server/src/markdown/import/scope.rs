@@ -10,7 +10,8 @@ use walkdir::DirEntry;
 
 use super::{
     Options,
-    site::{self, Site},
+    names::{MARKDOWN, has_extension, is_drafts, is_markdown, is_section, is_underscored},
+    site::Site,
 };
 use crate::markdown::{
     document::{
@@ -20,13 +21,6 @@ use crate::markdown::{
     front_matter::block::{self, Syntax},
     generators::{self, Defaults, Folder, Pattern},
 };
-
-const MARKDOWN: [&str; 7] = ["md", "mdx", "markdown", "mdown", "mkd", "mkdn", "mkdown"];
-/// What else a site's posts may be written in. Passing over these in silence would lose posts.
-const OTHER_MARKUP: [&str; 14] = [
-    "html", "htm", "adoc", "asciidoc", "org", "rst", "textile", "rmd", "qmd", "ipynb", "mdoc",
-    "njk", "liquid", "webc",
-];
 
 /// A file that may be a post.
 pub struct Page {
@@ -91,7 +85,7 @@ impl Scope {
         let name = folder.path.file_name().unwrap_or_default();
         let is_among_posts = !folder.within.is_empty()
             && site.holds_posts(folder.within.rsplit_once('/').map_or("", |(above, _)| above));
-        scope.in_drafts |= site::is_drafts(name);
+        scope.in_drafts |= is_drafts(name);
         if is_underscored(&folder.path) && name != "_posts" && is_among_posts {
             let reason = format!("its folder {} starts with _", name.display());
             scope.drafts.push((Pattern::path(""), reason));
@@ -102,7 +96,7 @@ impl Scope {
         // The `index.md` of a site's top folders is a home page beside the posts.
         let is_top = match site.is_configured {
             true => !is_among_posts,
-            false => imported.starts_with(&folder.path) || site::is_section(&folder.path),
+            false => imported.starts_with(&folder.path) || is_section(&folder.path),
         };
         if site.generator.has_bundles && !is_top && folder.find(&["index"], &MARKDOWN).is_some() {
             scope.bundle.get_or_insert(folder.path);
@@ -184,21 +178,4 @@ impl Page {
             draft_reason: draft.map(|(_, reason)| reason.clone()).or(underscored),
         }
     }
-}
-
-pub fn is_page(path: &Path) -> bool {
-    is_markdown(path) || has_extension(path, &OTHER_MARKUP)
-}
-
-fn is_underscored(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
-}
-
-fn is_markdown(path: &Path) -> bool {
-    has_extension(path, &MARKDOWN)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }

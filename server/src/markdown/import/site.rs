@@ -4,22 +4,19 @@
 //! `garden/content/posts/roses.md`. It survives moving or cloning the site, it is the same
 //! whichever of the site's folders is imported, and it differs from site to site.
 
-use std::{
-    ffi::OsStr,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Options;
+use super::{
+    Options,
+    names::{is_named, is_section},
+};
 use crate::markdown::{
     document::record,
     generators::{self, Folder, Generator, Pattern, Settings},
 };
 
-/// Folders that so many sites have that their names tell no site from another.
-const SECTIONS: [&str; 4] = ["content", "posts", "post", "_posts"];
-const DRAFTS: [&str; 4] = ["drafts", "draft", "_drafts", "_draft"];
 const SOURCES: [&str; 2] = ["src", "source"];
 /// Folders that many sites have within them, but that may also be a site of their own.
 const SUBFOLDERS: [&str; 7] = ["blog", "articles", "notes", "docs", "pages", "data", "site"];
@@ -154,16 +151,4 @@ fn guess_root(dir: &Path) -> &Path {
         }
     }
     root
-}
-
-pub fn is_section(folder: &Path) -> bool {
-    is_named(folder, &SECTIONS) || is_named(folder, &DRAFTS)
-}
-
-pub fn is_drafts(name: &OsStr) -> bool {
-    is_named(name.as_ref(), &DRAFTS)
-}
-
-fn is_named(folder: &Path, names: &[&str]) -> bool {
-    folder.file_name().is_some_and(|own| names.iter().any(|name| own.eq_ignore_ascii_case(name)))
 }
