@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
-use opentelemetry::{KeyValue, global, metrics::Histogram, propagation::Extractor, trace};
+use opentelemetry::{KeyValue, global, metrics::Histogram, trace};
+use opentelemetry_http::HeaderExtractor;
 use tonic::{Code, Status, body::Body};
 use tonic_types::StatusExt;
 use tracing::Span;
@@ -82,7 +83,7 @@ fn span(method: &'static str, headers: &HeaderMap) -> Span {
         rpc.method = method,
     );
     let parent =
-        global::get_text_map_propagator(|propagator| propagator.extract(&Headers(headers)));
+        global::get_text_map_propagator(|propagator| propagator.extract(&HeaderExtractor(headers)));
     span.set_parent(parent).ok();
     span
 }
@@ -152,17 +153,5 @@ impl Drop for Call {
             labels.push(KeyValue::new("rpc.method", self.method));
             duration.record(self.start.elapsed().as_secs_f64(), &labels);
         }
-    }
-}
-
-struct Headers<'a>(&'a HeaderMap);
-
-impl Extractor for Headers<'_> {
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.to_str().ok()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        self.0.keys().map(|name| name.as_str()).collect()
     }
 }

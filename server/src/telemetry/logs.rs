@@ -29,8 +29,8 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(format: LogFormat) -> impl 
         .with_target("sqlx", Level::ERROR)
         .with_target("onceward", Level::TRACE);
     // Spans belong to traces. A line names its trace instead.
-    // The filter must be dynamic. When sqlx only asks whether to log, as it does for a notice from a
-    // crashing database, the answer stays on the thread, and a static filter drops the next line.
+    // The filter must be dynamic. sqlx sometimes asks whether a level is enabled and then logs
+    // nothing. That answer stays in a thread-local, and a static filter applies it to the next line.
     let events =
         dynamic_filter_fn(|callsite, _| callsite.is_event()).with_max_level_hint(Level::TRACE);
     let lines = Lines { format, in_colour: io::stderr().is_terminal() };
