@@ -6,7 +6,7 @@ use onceward_idempotency::Schema;
 use regex_lite::{Captures, Regex};
 use sqlx::PgConnection;
 
-/// The longest name whose schemas fit in PostgreSQL's 63 bytes.
+/// Short enough for every schema's name to fit in PostgreSQL's 63 bytes.
 const MAX_NAME: usize = 40;
 
 /// The default site's schemas, which are those that the migrations name.
@@ -33,7 +33,7 @@ impl Site {
     }
 
     /// Whether a schema belongs to some site.
-    pub fn any_has(schema: &str) -> bool {
+    pub fn is_site_schema(schema: &str) -> bool {
         DEFAULT_SCHEMAS.contains(&schema) || PREFIXES.iter().any(|p| schema.starts_with(p))
     }
 

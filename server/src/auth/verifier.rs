@@ -1,4 +1,4 @@
-//! Checks tokens against a copy of the clients' table that is never more than seconds old.
+//! Checks tokens against a snapshot of the clients' table that is never more than seconds old.
 
 use std::{
     collections::HashMap,
@@ -20,9 +20,9 @@ use tonic::Status;
 use super::{Caller, Scope, token};
 use crate::rpc::errors::{SCOPES_CHANGED, UNAUTHENTICATED};
 
-/// A copy older than this is reloaded in the background.
+/// A snapshot older than this is reloaded in the background.
 const REFRESH_AFTER: Duration = Duration::from_secs(1);
-/// A copy older than this admits nobody, which bounds how long a revoked token works.
+/// A snapshot older than this admits nobody, which bounds how long a revoked token works.
 const TRUST_FOR: Duration = Duration::from_secs(4);
 /// However many unknown tokens arrive, they share one query in this time.
 const BETWEEN_LOADS: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ type Waiter = oneshot::Sender<Result<(), Status>>;
 
 pub struct Verifier {
     connections: ConnectionCache,
-    copy: RwLock<Option<Snapshot>>,
+    snapshot: RwLock<Option<Snapshot>>,
     waiting: Batcher<Waiter>,
 }
 
@@ -57,7 +57,7 @@ impl Verifier {
             let load = move |batch| Self::load_for(verifier.clone(), batch);
             Self {
                 connections: ConnectionCache::new(pool),
-                copy: RwLock::default(),
+                snapshot: RwLock::default(),
                 waiting: Batcher::new(1, TaskTracker::new(), load),
             }
         })
@@ -88,20 +88,20 @@ impl Verifier {
         if let Some(caller) = self.look_up(hash) {
             return Ok(caller);
         }
-        // The token may be newer than the copy, so only a load that starts from now can refuse it.
+        // The token may be newer than the snapshot, so only a load that starts from now can refuse it.
         self.reload().await.unwrap_or_else(|_| Err(database_error(sqlx::Error::PoolClosed)))?;
         let unknown = || UNAUTHENTICATED.because("the token is unknown, rotated or revoked").into();
         self.look_up(hash).ok_or_else(unknown)
     }
 
     fn look_up(&self, hash: &token::Hash) -> Option<Arc<Caller>> {
-        let copy = self.copy.read().unwrap_or_else(PoisonError::into_inner);
-        let copy = copy.as_ref()?;
-        let age = copy.taken.elapsed();
+        let snapshot = self.snapshot.read().unwrap_or_else(PoisonError::into_inner);
+        let snapshot = snapshot.as_ref()?;
+        let age = snapshot.taken.elapsed();
         if age > REFRESH_AFTER {
-            copy.refreshing.call_once(|| drop(self.reload()));
+            snapshot.refreshing.call_once(|| drop(self.reload()));
         }
-        copy.callers.get(hash).filter(|_| age < TRUST_FOR).cloned()
+        snapshot.callers.get(hash).filter(|_| age < TRUST_FOR).cloned()
     }
 
     fn reload(&self) -> oneshot::Receiver<Result<(), Status>> {
@@ -132,9 +132,9 @@ impl Verifier {
             let scopes = scopes.iter().filter_map(|name| Scope::named(name)).collect();
             (token_hash, Arc::new(Caller { id, scopes, token_hash }))
         });
-        let copy =
+        let snapshot =
             Snapshot { taken, refreshing: std::sync::Once::new(), callers: callers.collect() };
-        *self.copy.write().unwrap_or_else(PoisonError::into_inner) = Some(copy);
+        *self.snapshot.write().unwrap_or_else(PoisonError::into_inner) = Some(snapshot);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use sqlx::PgConnection;
 
-use super::table;
+use super::output;
 use crate::{
     auth::{Scope, Token, clients},
     database::{Database, DatabaseArgs},
@@ -62,32 +62,32 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     match args.action {
         Action::Add { name, scope } => {
             clients::add(&mut database.connect_migrated().await?, &name, &scope, &token).await?;
-            hand_over(&database, &name, &token)
+            save_and_print(&database, &name, &token)
         }
         Action::Rotate { name, grace } => {
             clients::rotate(&mut database.connect_set_up().await?, &name, &token, grace).await?;
-            hand_over(&database, &name, &token)
+            save_and_print(&database, &name, &token)
         }
         Action::Scopes { name, scope } => {
             clients::set_scopes(&mut database.connect_set_up().await?, &name, &scope).await?;
             let scopes = Vec::from_iter(scope.iter().map(Scope::to_string));
-            Ok(table::print(format!("{name} has {}", scopes.join(",")))?)
+            Ok(output::print(format!("{name} has {}", scopes.join(",")))?)
         }
         Action::Revoke { name } => {
             clients::revoke(&mut database.connect_set_up().await?, &name).await?;
-            Ok(table::print(format!("Revoked {name}"))?)
+            Ok(output::print(format!("Revoked {name}"))?)
         }
         Action::List => {
             let clients = clients::list(&mut database.connect_set_up().await?).await?;
             let rows = clients.into_iter().map(|client| {
                 let state = match (client.revoke_time, client.grace_end_time) {
-                    (Some(time), _) => format!("revoked {}", table::time(time)),
-                    (_, Some(time)) => format!("active; old token until {}", table::time(time)),
+                    (Some(time), _) => format!("revoked {}", output::time(time)),
+                    (_, Some(time)) => format!("active; old token until {}", output::time(time)),
                     _ => "active".into(),
                 };
-                [client.name, client.scopes.join(","), table::time(client.create_time), state]
+                [client.name, client.scopes.join(","), output::time(client.create_time), state]
             });
-            Ok(table::print_rows(["NAME", "SCOPES", "CREATED", "STATE"], rows)?)
+            Ok(output::print_table(["NAME", "SCOPES", "CREATED", "STATE"], rows)?)
         }
     }
 }
@@ -114,9 +114,9 @@ pub async fn renew_local_token(
     Ok(())
 }
 
-fn hand_over(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
+fn save_and_print(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
     save_if_local(database, name, token)?;
-    Ok(table::print(token.expose())?)
+    Ok(output::print(token.expose())?)
 }
 
 fn save_if_local(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {

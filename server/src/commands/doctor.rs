@@ -4,7 +4,7 @@ use std::{io, process::ExitCode, time::Duration};
 
 use indicatif::HumanBytes;
 
-use super::table;
+use super::output;
 use crate::{
     database::DatabaseArgs,
     doctor::{
@@ -48,7 +48,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     .await?;
     report.findings.retain(|finding| !args.ignore.iter().any(|name| name == finding.subject()));
     match args.json {
-        true => table::print(serde_json::to_string_pretty(&report)?)?,
+        true => output::print(serde_json::to_string_pretty(&report)?)?,
         false => print(&report)?,
     }
     Ok(if report.findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -62,23 +62,23 @@ fn print(report: &Report) -> io::Result<()> {
     section(["TO FIX, ONE STATEMENT AT A TIME"], fixes)?;
 
     let Report { indexes, unscanned, .. } = report;
-    let age = table::age(Duration::from_secs(report.statistics_age_seconds));
-    table::print(format!("Indexes examined: {indexes}. Scans have been counted for {age}."))?;
+    let age = output::age(Duration::from_secs(report.statistics_age_seconds));
+    output::print(format!("Indexes examined: {indexes}. Scans have been counted for {age}."))?;
     if report.has_citus {
-        table::print(
+        output::print(
             "Citus runs the queries on its workers, so their plans, the sizes of indexes and \
              whether one is unused cannot be checked here.",
         )?;
     }
     if *unscanned > 0 {
-        table::print(format!(
+        output::print(format!(
             "Never scanned, but too soon to call unused: {unscanned} (see --unused-after)."
         ))?;
     }
     match report.findings.len() {
-        0 => table::print("Nothing needs action."),
-        1 => table::print("1 finding needs action."),
-        count => table::print(format!("{count} findings need action.")),
+        0 => output::print("Nothing needs action."),
+        1 => output::print("1 finding needs action."),
+        count => output::print(format!("{count} findings need action.")),
     }
 }
 
@@ -87,8 +87,8 @@ fn section<const N: usize>(
     rows: impl ExactSizeIterator<Item = [String; N]>,
 ) -> io::Result<()> {
     if rows.len() > 0 {
-        table::print_rows(header, rows)?;
-        table::print("")?;
+        output::print_table(header, rows)?;
+        output::print("")?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{remote::Remote, table};
+use super::{output, remote::Remote};
 use crate::markdown::export;
 
 #[derive(clap::Args)]
@@ -21,6 +21,6 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = export::run(args.remote.client()?, &args.dir, args.overwrite).await?;
-    table::print(&report)?;
+    output::print(&report)?;
     Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{remote::Remote, table};
+use super::{output, remote::Remote};
 use crate::markdown::import::{self, Options};
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { dir, dry_run, overwrite, source, date_field, remote } = args;
     let options = Options { dry_run, overwrite, site_name: source, date_field };
     let report = import::run(remote.client()?, &dir, options).await?;
-    table::print(format_args!("{}{report}", if dry_run { "Dry run: " } else { "" }))?;
+    output::print(format_args!("{}{report}", if dry_run { "Dry run: " } else { "" }))?;
     match report.stopped_by {
         Some(error) => Err(error.context("the import stopped early, and can be run again")),
         None => Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{bail, ensure};
 use onceward_idempotency::Verdict;
 
-use super::table;
+use super::output;
 use crate::{auth::clients, database::DatabaseArgs};
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ enum Action {
         /// The idempotency key
         key: String,
         /// Whether the money moved
-        verdict: Finding,
+        verdict: GivenVerdict,
         /// Go by the verdict without the provider's confirmation. If it is wrong, a card can be
         /// charged or refunded twice
         #[arg(long)]
@@ -44,7 +44,7 @@ enum Action {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Finding {
+enum GivenVerdict {
     Happened,
     DidNotHappen,
 }
@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                     names.get(&claim.caller).unwrap_or(&claim.caller).clone(),
                     claim.key,
                     claim.method.rsplit('/').next().unwrap_or_default().to_owned(),
-                    table::age(claim.age),
+                    output::age(claim.age),
                     claim.attempts.to_string(),
                     if claim.running { "running" } else { "waiting" }.to_owned(),
                     claim.realm,
@@ -72,7 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             });
             let header =
                 ["CLIENT", "KEY", "METHOD", "AGE", "ATTEMPTS", "STATE", "PROVIDER", "LAST ERROR"];
-            Ok(table::print_rows(header, rows)?)
+            Ok(output::print_table(header, rows)?)
         }
         Action::Resolve { client, key, verdict, force } => {
             // A revoked client and a later one may have the same name.
@@ -95,8 +95,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 }
             };
             let verdict = match verdict {
-                Finding::Happened => Verdict::Happened,
-                Finding::DidNotHappen => Verdict::DidNotHappen,
+                GivenVerdict::Happened => Verdict::Happened,
+                GivenVerdict::DidNotHappen => Verdict::DidNotHappen,
             };
             let (noted, when) = if force {
                 (keys.force(&mut connection, owner, &key, verdict).await?, "")
@@ -105,7 +105,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 (noted.await?, " once the provider confirms it")
             };
             ensure!(noted, "the request has just finished by itself");
-            Ok(table::print(format!("Noted. A running server will finish the request{when}."))?)
+            Ok(output::print(format!("Noted. A running server will finish the request{when}."))?)
         }
     }
 }

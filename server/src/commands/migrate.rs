@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use super::table;
+use super::output;
 use crate::{
     database::DatabaseArgs,
     migrate::{self, Entry, History, Migrator, State},
@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(Action::Status) => {
             let entries =
                 Migrator::new(connection, site, History::embedded()?).await?.status().await?;
-            table::print_rows(["MIGRATION", "STATE", "WHEN", "NOTE"], entries.iter().map(row))?;
+            output::print_table(["MIGRATION", "STATE", "WHEN", "NOTE"], entries.iter().map(row))?;
             let is_stuck =
                 |e: &Entry| matches!(e.state, State::Failed { .. } | State::Edited { .. });
             if entries.iter().any(is_stuck) {
@@ -65,8 +65,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn print_each(mut lines: impl ExactSizeIterator<Item = String>, if_none: &str) -> io::Result<()> {
     match lines.len() {
-        0 => table::print(if_none),
-        _ => lines.try_for_each(table::print),
+        0 => output::print(if_none),
+        _ => lines.try_for_each(output::print),
     }
 }
 
@@ -85,5 +85,5 @@ fn row(Entry { label, state, applied_at }: &Entry) -> [String; 4] {
         }
         State::Unknown => ("unknown", "this binary lacks it; a newer one may have it".into()),
     };
-    [label.to_string(), state.into(), applied_at.map(table::time).unwrap_or_default(), note]
+    [label.to_string(), state.into(), applied_at.map(output::time).unwrap_or_default(), note]
 }

@@ -9,8 +9,8 @@ mod import;
 mod key;
 mod migrate;
 mod outbox;
+mod output;
 mod remote;
-pub mod table;
 
 use std::process::ExitCode;
 
@@ -48,7 +48,7 @@ enum Command {
     Restore(backup::restore::Args),
     /// Check indexes and query plans
     Doctor(doctor::Args),
-    /// Apply, show or mend the migrations
+    /// Apply, show or repair the migrations
     Migrate(migrate::Args),
     /// See and resend webhooks and emails
     Outbox(outbox::Args),
@@ -89,7 +89,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut interface, "onceward", &mut script);
-            table::print(String::from_utf8(script)?)?;
+            output::print(String::from_utf8(script)?)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -97,10 +97,10 @@ pub async fn run() -> anyhow::Result<ExitCode> {
 
 /// An error and its causes on one line, without those that only repeat what is already there.
 pub fn explain(error: &anyhow::Error) -> String {
-    error.chain().map(ToString::to_string).fold(String::new(), |said, cause| match said.as_str() {
+    error.chain().map(ToString::to_string).fold(String::new(), |line, cause| match line.as_str() {
         "" => cause,
-        _ if said.contains(&cause) => said,
-        _ => format!("{said}: {cause}"),
+        _ if line.contains(&cause) => line,
+        _ => format!("{line}: {cause}"),
     })
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::table;
+use super::output;
 use crate::{database::DatabaseArgs, outbox::backlog};
 
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 count > 0 || ids.is_empty(),
                 "no such message has failed, or it is locked; see `onceward outbox list`"
             );
-            table::print(format!("Queued again: {count}"))?;
+            output::print(format!("Queued again: {count}"))?;
         }
         Action::Discard(Selection { ids, destination }) => {
             ensure!(
@@ -66,13 +66,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             );
             let count = backlog::discard(&mut connection, destination.as_deref(), &ids).await?;
             ensure!(count > 0, "there is no such dead letter; see `onceward outbox list`");
-            table::print(format!("Dead letters deleted: {count}"))?;
+            output::print(format!("Dead letters deleted: {count}"))?;
         }
         Action::Forget { destination } => {
             let count = backlog::forget(&mut connection, &destination).await?;
             let count =
                 count.context("there is no such destination; see `onceward outbox list`")?;
-            table::print(format!("Forgot {destination}. Messages deleted: {count}"))?;
+            output::print(format!("Forgot {destination}. Messages deleted: {count}"))?;
         }
     }
     Ok(())
@@ -82,10 +82,10 @@ async fn list(connection: &mut PgConnection, limit: u32) -> anyhow::Result<()> {
     let mut totals = backlog::Counter::default().totals(connection).await?;
     totals.retain(|totals| totals.is_active || totals.waiting + totals.dead > 0);
     let totals = totals.into_iter().map(|totals| {
-        let oldest = table::age(Duration::try_from_secs_f64(totals.oldest).unwrap_or_default());
+        let oldest = output::age(Duration::try_from_secs_f64(totals.oldest).unwrap_or_default());
         [totals.destination, totals.waiting.to_string(), totals.dead.to_string(), oldest]
     });
-    table::print_rows(["DESTINATION", "WAITING", "DEAD", "OLDEST"], totals)?;
+    output::print_table(["DESTINATION", "WAITING", "DEAD", "OLDEST"], totals)?;
 
     let entries = backlog::list(connection, limit).await?;
     if !entries.is_empty() {
@@ -94,13 +94,16 @@ async fn list(connection: &mut PgConnection, limit: u32) -> anyhow::Result<()> {
                 entry.id.to_string(),
                 entry.destination,
                 entry.kind,
-                entry.due_time.map_or("dead".into(), |time| format!("due {}", table::time(time))),
+                entry.due_time.map_or("dead".into(), |time| format!("due {}", output::time(time))),
                 entry.failures.to_string(),
                 entry.last_error.unwrap_or_default(),
             ]
         });
-        table::print("")?;
-        table::print_rows(["ID", "DESTINATION", "TYPE", "STATE", "FAILURES", "LAST ERROR"], rows)?;
+        output::print("")?;
+        output::print_table(
+            ["ID", "DESTINATION", "TYPE", "STATE", "FAILURES", "LAST ERROR"],
+            rows,
+        )?;
     }
     Ok(())
 }

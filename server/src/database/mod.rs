@@ -1,4 +1,4 @@
-//! Connections to PostgreSQL: which database, with what settings, and whether it is well.
+//! Connections to PostgreSQL: which database, with what settings, and whether it is healthy.
 
 mod monitor;
 mod pooler;

@@ -46,8 +46,9 @@ pub struct Monitor {
     has_own_sessions: OnceCell<()>,
     /// Connections made before this may be broken, or may lead to a server whose role has changed.
     trusted_since: Mutex<Instant>,
-    /// A new connection was not as expected, which the probe's older one may not show.
-    is_suspect: AtomicBool,
+    /// A new connection found a primary where a standby was expected, or the reverse. The probe's
+    /// older connection may still lead to the former server.
+    saw_wrong_role: AtomicBool,
     write_failed: AtomicBool,
     next_disk_probe: Mutex<Instant>,
     probe: tokio::sync::Mutex<Option<Probe>>,
@@ -76,7 +77,7 @@ impl Monitor {
             condition: watch::Sender::new(expected),
             has_own_sessions: OnceCell::new(),
             trusted_since: Mutex::new(Instant::now()),
-            is_suspect: AtomicBool::new(false),
+            saw_wrong_role: AtomicBool::new(false),
             write_failed: AtomicBool::new(false),
             next_disk_probe: Mutex::new(Instant::now()),
             probe: tokio::sync::Mutex::default(),
@@ -91,7 +92,7 @@ impl Monitor {
         self.condition.subscribe()
     }
 
-    /// Has the disk probed, which costs too much to do all the time.
+    /// Makes the next probe check for a full disk, which costs too much to do every time.
     pub fn note_failed_write(&self) {
         self.write_failed.store(true, Ordering::Relaxed);
     }
@@ -125,7 +126,7 @@ impl Monitor {
     async fn set_up(self: Arc<Self>, connection: &mut PgConnection) -> sqlx::Result<()> {
         self.require_own_sessions().await?;
         if probe::is_read_only(connection).await? != (self.expected == Condition::ReadOnly) {
-            self.is_suspect.store(true, Ordering::Relaxed);
+            self.saw_wrong_role.store(true, Ordering::Relaxed);
         }
         self.site.enter(connection).await?;
         connection.execute(SESSION).await.map(drop)
@@ -143,16 +144,18 @@ impl Monitor {
 
     async fn pass(&self) -> Result<Next, Infallible> {
         let mut slot = self.probe.lock().await;
-        let is_suspect = self.is_suspect.swap(false, Ordering::Relaxed);
+        let saw_wrong_role = self.saw_wrong_role.swap(false, Ordering::Relaxed);
         let mut lost = None;
         if let Some(mut probe) = slot.take() {
             match timeout(PROBE_TIMEOUT, self.examine(&mut probe)).await {
-                Ok(Ok(condition)) if self.has_its_role(condition) && !is_suspect => {
+                Ok(Ok(condition)) if self.has_expected_role(condition) && !saw_wrong_role => {
                     *slot = Some(probe);
                     self.report(condition, "");
                     return Ok(Next::After(BETWEEN_PROBES));
                 }
-                Ok(Ok(_)) if self.has_its_role(self.condition()) => self.distrust_connections(),
+                Ok(Ok(_)) if self.has_expected_role(self.condition()) => {
+                    self.distrust_connections()
+                }
                 Ok(Ok(_)) => {}
                 Ok(Err(_)) => lost = Some(probe),
                 Err(_) => self.cut_connections(&probe),
@@ -200,7 +203,7 @@ impl Monitor {
     }
 
     /// Whether it is up, and a primary or a standby as it should be.
-    fn has_its_role(&self, condition: Condition) -> bool {
+    fn has_expected_role(&self, condition: Condition) -> bool {
         condition != Condition::Down
             && (condition == Condition::ReadOnly) == (self.expected == Condition::ReadOnly)
     }
@@ -210,7 +213,7 @@ impl Monitor {
         if condition == before {
             return;
         }
-        if !(self.has_its_role(before) && self.has_its_role(condition)) {
+        if !(self.has_expected_role(before) && self.has_expected_role(condition)) {
             self.distrust_connections();
         }
         self.condition.send_replace(condition);

@@ -5,13 +5,13 @@ use sqlx::{ConnectOptions, Connection, Executor, PgConnection, Row, postgres::Pg
 
 const ROUNDS: usize = 4;
 
-/// Two sessions of their own each keep one backend, and not the same. Such a pooler gives both the
-/// backend that was freed last, or each in turn. This sets and prepares nothing.
+/// Opens two connections, and checks that each keeps a backend process of its own. A pooler that
+/// shares sessions gives both the same backend, or rotates them. No session's state is changed.
 pub async fn require_own_sessions(options: &PgConnectOptions) -> sqlx::Result<()> {
     let (mut first, mut second) = (options.connect().await?, options.connect().await?);
     let (ours, theirs) = (backend(&mut first).await?, backend(&mut second).await?);
     let mut is_shared = ours == theirs;
-    // Not alternating: with two backends used in turn, each would always get the same one.
+    // Asking the two in turn would miss a pooler that rotates two backends.
     for _ in 0..ROUNDS {
         is_shared |= backend(&mut first).await? != ours;
     }

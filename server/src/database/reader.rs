@@ -82,7 +82,7 @@ impl Reader {
             let bytes = take(row)?;
             kept += bytes;
             if bytes > LARGE_ROW {
-                // A caller that was answered with it can now count it or drop it.
+                // Lets the caller that `take` has answered send the row on before the next is read.
                 tokio::task::yield_now().await;
             }
             if kept > LARGE_RESULT && permit.is_none() {

@@ -1,4 +1,4 @@
-//! Reads a database URL, and does not let one mean less here than it does to `psql`.
+//! Parses a database URL, so that it checks certificates as strictly as it would with `psql`.
 
 use std::env;
 

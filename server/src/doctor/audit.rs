@@ -12,10 +12,11 @@ use super::{
 /// another. Whether the statistics are old enough to call an index unused is for the caller to say.
 pub(super) fn audit(catalog: &Catalog, needed: impl Fn(&Index) -> bool) -> Vec<Finding> {
     let covered = covered(&catalog.indexes, &needed);
-    let goes = |index: &Index| covered.iter().any(|(going, _)| going.oid == index.root_oid);
+    let is_covered =
+        |index: &Index| covered.iter().any(|(dropped, _)| dropped.oid == index.root_oid);
     let mut findings: Vec<_> = covered.iter().map(|(index, by)| superfluous(index, by)).collect();
 
-    for index in catalog.indexes.iter().filter(|index| !goes(index) && !index.building) {
+    for index in catalog.indexes.iter().filter(|index| !is_covered(index) && !index.building) {
         if !index.valid {
             findings.push(invalid(index));
         } else if index.scans == 0 && !index.unique && !index.pinned && !needed(index) {

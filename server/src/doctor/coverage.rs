@@ -4,37 +4,38 @@ use std::collections::HashSet;
 
 use super::catalog::{ForeignKey, Index, Key};
 
-/// A cover that is more times as large as an index reads too many more pages for the same rows.
+/// An index that can replace another is its *cover*. One that is over this many times as large
+/// reads too many more pages for the same rows.
 const MAX_GROWTH: i64 = 3;
 /// A cover this small is cheap to read whole.
 const SMALL_COVER_BYTES: i64 = 256 << 10;
 /// Entries this short hold a few numbers or times, and a page still has over a hundred.
 const NARROW_ENTRY_BYTES: i64 = 64;
 
-/// Pairs each index that can go with one that does its job and stays.
+/// Pairs each index that can be dropped with a cover that is kept.
 pub(super) fn covered(indexes: &[Index], needed: impl Fn(&Index) -> bool) -> Vec<(&Index, &Index)> {
-    let may_go = |index: &&Index| !index.pinned && !index.building && !needed(index);
-    let mut candidates: Vec<_> = indexes.iter().filter(may_go).collect();
-    // Of two duplicates, the one considered first goes: the less used, or else the newer.
+    let may_drop = |index: &&Index| !index.pinned && !index.building && !needed(index);
+    let mut candidates: Vec<_> = indexes.iter().filter(may_drop).collect();
+    // Of two duplicates, the one considered first is dropped: the less used, or else the newer.
     candidates.sort_by_key(|index| (index.scans, -index.oid));
 
-    let cover_for = |index: &Index, going: &HashSet<i64>| {
-        let stays = |cover: &&Index| cover.oid != index.oid && !going.contains(&cover.root_oid);
+    let cover_for = |index: &Index, dropped: &HashSet<i64>| {
+        let stays = |cover: &&Index| cover.oid != index.oid && !dropped.contains(&cover.root_oid);
         let on_same_table = indexes.iter().filter(|cover| cover.table_oid == index.table_oid);
         on_same_table
             .filter(stays)
             .filter(|cover| covers(cover, index) && is_cheap_enough(cover, index))
             .min_by_key(|cover| (cover.keys.len(), cover.size_bytes))
     };
-    let mut going = HashSet::new();
+    let mut dropped = HashSet::new();
     for index in candidates {
-        if cover_for(index, &going).is_some() {
-            going.insert(index.oid);
+        if cover_for(index, &dropped).is_some() {
+            dropped.insert(index.oid);
         }
     }
-    // An index whose cover goes as well needs another, or it stays after all.
-    let leaving = indexes.iter().filter(|index| going.contains(&index.oid));
-    leaving.filter_map(|index| Some((index, cover_for(index, &going)?))).collect()
+    // An index whose cover is dropped too needs another cover, or it is kept after all.
+    let to_drop = indexes.iter().filter(|index| dropped.contains(&index.oid));
+    to_drop.filter_map(|index| Some((index, cover_for(index, &dropped)?))).collect()
 }
 
 /// Whether the queries of `index` would be about as fast on `cover`. An index of few distinct values
@@ -83,7 +84,7 @@ fn enforces_same_rule(cover: &Index, index: &Index) -> bool {
 pub(super) fn supports(index: &Index, foreign_key: &ForeignKey) -> bool {
     let columns = &foreign_key.columns;
     let leading = index.keys.iter().take_while(|key| columns.contains(&key.expression)).count();
-    // A reference is never null, so leaving nulls out loses nothing.
+    // A reference is never null, so to_drop nulls out loses nothing.
     let skips_only_nulls = |predicate: &String| {
         predicate.split(" AND ").all(|clause| {
             let column = clause.trim_matches(['(', ')']).strip_suffix(" IS NOT NULL");

@@ -52,7 +52,7 @@ pub async fn examine(
     let catalog = Catalog::read(&mut connection).await.context("cannot read the catalog")?;
 
     let mut findings = audit::audit(&catalog, |index| {
-        Site::any_has(&index.schema) && queries.iter().any(|query| query.index == index.name)
+        Site::is_site_schema(&index.schema) && queries.iter().any(|query| query.index == index.name)
     });
     let mut unscanned = 0;
     if catalog.has_citus {

@@ -24,9 +24,9 @@ impl Retry {
     }
 }
 
-/// Whether the waits after so many failures add up to `window`. Unlike a message's age, their
-/// number does not depend on a clock.
-pub fn fills(window: Duration, failures: i32) -> bool {
+/// Whether the backoffs after this many failures add up to `window`. Counting failures, unlike
+/// taking a message's age, does not depend on a clock.
+pub fn exhausts(window: Duration, failures: i32) -> bool {
     (0..failures).map(backoff).sum::<Duration>() >= window
 }
 
@@ -42,6 +42,6 @@ mod tests {
     #[test]
     fn three_days_take_26_failures() {
         let window = Duration::from_secs(3 * 24 * 3600);
-        assert!(!fills(window, 25) && fills(window, 26));
+        assert!(!exhausts(window, 25) && exhausts(window, 26));
     }
 }

@@ -91,8 +91,8 @@ async fn deliver(
     );
 }
 
-/// The server and the database may share one clock. Reading it well before it is used gives a
-/// destination's replicas time to renew after a step.
+/// Retires by the server's time of five renewals ago. If the server and the database share a clock
+/// and it jumps forward, the replicas that have a destination thus renew it before it is retired.
 async fn retire_later(pool: &PgPool) -> sqlx::Result<Next> {
     let server_time = Utc::now();
     sleep(5 * RENEW_EVERY).await;

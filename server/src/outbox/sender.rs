@@ -110,7 +110,7 @@ impl Sender {
         self.send(message).await.map_err(|Failure { cause, retry }| Undelivered {
             delay: retry.delay(message.failures),
             error: Some(cause),
-            may_give_up: backoff::fills(self.destination.window, message.failures),
+            may_give_up: backoff::exhausts(self.destination.window, message.failures),
         })
     }
 

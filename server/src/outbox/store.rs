@@ -32,7 +32,7 @@ pub struct Undelivered {
     pub delay: Option<Duration>,
     /// `None` if it was not tried.
     pub error: Option<String>,
-    /// Whether it has failed often enough to fill the delivery window.
+    /// Whether it has failed often enough to exhaust the delivery window.
     pub may_give_up: bool,
 }
 

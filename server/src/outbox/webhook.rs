@@ -13,7 +13,7 @@ use sha2::Sha256;
 use url::Url;
 
 use super::{backoff::Retry, destination::Failure, store::Message};
-use crate::rpc::{methods::DESCRIPTORS, time};
+use crate::rpc::{descriptors::DESCRIPTORS, time};
 
 pub struct Webhook {
     client: reqwest::Client,

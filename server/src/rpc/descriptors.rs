@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use prost_reflect::DescriptorPool;
+use prost_reflect::{DescriptorPool, MethodDescriptor};
 
 /// Our services and messages, and the details of errors.
 pub static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
@@ -12,3 +12,8 @@ pub static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
     }
     pool
 });
+
+/// The methods of every service, in the order of the protos.
+pub fn methods() -> impl Iterator<Item = MethodDescriptor> {
+    DESCRIPTORS.services().flat_map(|service| Vec::from_iter(service.methods()))
+}

@@ -42,3 +42,8 @@ pub const REFUND_TOO_LARGE: Reason = Reason(Code::FailedPrecondition, "REFUND_TO
 pub const REFUNDABLE_CHANGED: Reason = Reason(Code::FailedPrecondition, "REFUNDABLE_CHANGED");
 pub const RESTOCK_TOO_LARGE: Reason = Reason(Code::FailedPrecondition, "RESTOCK_TOO_LARGE");
 pub const REFUND_FAILED: Reason = Reason(Code::FailedPrecondition, "REFUND_FAILED");
+
+/// For a fault in the server's own code. Its cause may quote stored data, so only the log has it.
+pub fn internal() -> tonic::Status {
+    INTERNAL.because("the server failed; its log has the cause").into()
+}

@@ -5,12 +5,14 @@ use std::{collections::HashMap, sync::LazyLock};
 use prost_reflect::MethodDescriptor;
 use prost_types::method_options::IdempotencyLevel;
 
-pub use super::descriptors::DESCRIPTORS;
-use super::{json::Schema, scope::Scope};
+use super::{
+    descriptors::{self, DESCRIPTORS},
+    json::Schema,
+    scope::Scope,
+};
 
 static METHODS: LazyLock<HashMap<String, Method>> = LazyLock::new(|| {
-    let methods = DESCRIPTORS.services().flat_map(|service| service.methods().collect::<Vec<_>>());
-    methods.map(Method::new).map(|method| (format!("/{}", method.name), method)).collect()
+    descriptors::methods().map(|method| (path(&method), Method::new(method))).collect()
 });
 
 pub struct Method {
@@ -20,6 +22,8 @@ pub struct Method {
     pub input: Schema,
     pub output: Schema,
     pub writes: bool,
+    /// False for a read, and for a write that is idempotent without a key.
+    pub takes_key: bool,
     pub access: Access,
 }
 
@@ -35,6 +39,10 @@ impl Method {
         METHODS.get(path)
     }
 
+    pub fn of(descriptor: &MethodDescriptor) -> Option<&'static Self> {
+        Self::at(&path(descriptor))
+    }
+
     fn new(descriptor: MethodDescriptor) -> Self {
         let option = DESCRIPTORS.get_extension_by_name("onceward.v1.scope");
         let scope = option.map(|option| descriptor.options().get_extension(&option).into_owned());
@@ -44,12 +52,17 @@ impl Method {
         };
         let options = descriptor.method_descriptor_proto().options.clone().unwrap_or_default();
         Self {
-            name: format!("{}/{}", descriptor.parent_service().full_name(), descriptor.name()),
+            name: path(&descriptor).split_off(1),
             input: Schema::new(descriptor.input()),
             output: Schema::new(descriptor.output()),
             writes: options.idempotency_level() != IdempotencyLevel::NoSideEffects,
+            takes_key: options.idempotency_level() == IdempotencyLevel::IdempotencyUnknown,
             access,
             descriptor,
         }
     }
+}
+
+fn path(method: &MethodDescriptor) -> String {
+    format!("/{}/{}", method.parent_service().full_name(), method.name())
 }

@@ -17,9 +17,9 @@ use tokio_util::task::TaskTracker;
 use tonic::Status;
 use tracing::{Instrument, Span};
 
-use super::errors::{INTERNAL, database_error};
+use super::errors::{database_error, internal};
 
-/// Longer than the statement timeout: only a connection that has gone silent reaches it.
+/// Longer than the statement timeout, so only a query whose connection hangs takes this long.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
 type Query<In, Out> = Arc<dyn Fn(In) -> BoxFuture<'static, sqlx::Result<Out>> + Send + Sync>;
@@ -127,7 +127,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Listings<
 async fn wait<V>(enqueue: impl FnOnce(Waiter<V>)) -> Result<V, Status> {
     let (answer, answered) = oneshot::channel();
     enqueue(Waiter { answer, span: Span::current() });
-    answered.await.unwrap_or_else(|_| Err(failed()))
+    answered.await.unwrap_or_else(|_| Err(internal()))
 }
 
 /// Runs a query in the trace of one of those who share it.
@@ -135,7 +135,7 @@ async fn run<T>(query: BoxFuture<'static, sqlx::Result<T>>, span: Span) -> Resul
     let query = AssertUnwindSafe(query.instrument(span)).catch_unwind();
     match timeout(GIVE_UP_AFTER, query).await {
         Ok(Ok(result)) => result.map_err(database_error),
-        Ok(Err(_panic)) => Err(failed()),
+        Ok(Err(_panic)) => Err(internal()),
         Err(_) => Err(database_error(sqlx::Error::PoolTimedOut)),
     }
 }
@@ -145,8 +145,4 @@ fn answer<V: Clone>(waiters: Vec<Waiter<V>>, result: Result<V, Status>) {
     for (waiter, result) in waiters.into_iter().zip(results) {
         waiter.answer.send(result).ok();
     }
-}
-
-fn failed() -> Status {
-    INTERNAL.because("the server failed; its log has the cause").into()
 }

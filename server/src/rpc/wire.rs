@@ -3,6 +3,9 @@
 use bytes::Buf;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
+/// The idempotency layer refuses a request with more fields than this, at all depths together.
+pub const MAX_FIELDS: usize = 100_000;
+
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     Number(u64),

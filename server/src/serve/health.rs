@@ -8,7 +8,7 @@ use tonic_health::{
     server::{HealthReporter, HealthService},
 };
 
-use crate::{database::Condition, rpc::methods::DESCRIPTORS};
+use crate::{database::Condition, rpc::descriptors::DESCRIPTORS};
 
 pub struct Health(HealthReporter);
 

@@ -5,7 +5,7 @@ mod page;
 
 use std::{fs, path::Path};
 
-use onceward::rpc::methods::DESCRIPTORS;
+use onceward::rpc::descriptors::DESCRIPTORS;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 

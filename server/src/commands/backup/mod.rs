@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 use tempfile::NamedTempFile;
 
 use self::programs::Programs;
-use super::table;
+use super::output;
 use crate::database::{Database, DatabaseArgs};
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub async fn run(Args { file, overwrite, database }: Args) -> anyhow::Result<()>
     dump.args(["--format=custom", "--no-password"]).args(schema_flags(&database));
     programs::run(dump.stdout(draft.as_file().try_clone()?))?;
     publish(draft, dir, &path, overwrite).with_context(cannot_write)?;
-    Ok(table::print(format!("Wrote {name}"))?)
+    Ok(output::print(format!("Wrote {name}"))?)
 }
 
 fn publish(draft: NamedTempFile, dir: &Path, path: &Path, overwrite: bool) -> io::Result<()> {

@@ -17,12 +17,12 @@ use crate::database::Database;
 
 pub struct Programs {
     dir: PathBuf,
-    /// The connection's settings. Every user of a machine can read a command line, but not these.
+    /// The connection's settings, as environment variables: a command line is visible to all users.
     variables: Vec<(String, OsString)>,
 }
 
 impl Programs {
-    /// Those that suit the version of the server behind `connection`.
+    /// The programs that suit the version of the server behind `connection`.
     pub async fn find(database: &Database, mut connection: PgConnection) -> anyhow::Result<Self> {
         let major = sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000");
         let major: i32 = major.fetch_one(&mut connection).await?;
@@ -33,7 +33,7 @@ impl Programs {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.dir.join(program));
-        // Either would send the program to another server than the one that was opened.
+        // Either variable could send the program to a different server.
         command.env_remove("PGSERVICE").env_remove("PGHOSTADDR");
         command.envs(self.variables.iter().cloned()).stdin(Stdio::null());
         command
@@ -48,9 +48,12 @@ pub fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
 
 /// The error is whatever the program said.
 pub fn outcome(Output { status, stdout, stderr }: Output) -> anyhow::Result<Vec<u8>> {
-    let said = String::from_utf8_lossy(&stderr);
-    let said = said.trim().trim_start_matches("ERROR:").trim_start();
-    ensure!(status.success(), if said.is_empty() { status.to_string() } else { said.to_owned() });
+    let message = String::from_utf8_lossy(&stderr);
+    let message = message.trim().trim_start_matches("ERROR:").trim_start();
+    ensure!(
+        status.success(),
+        if message.is_empty() { status.to_string() } else { message.to_owned() }
+    );
     Ok(stdout)
 }
 

@@ -15,7 +15,7 @@ use super::{
     schema_flags,
 };
 use crate::{
-    commands::{client, table},
+    commands::{client, output},
     database::{Database, DatabaseArgs},
 };
 
@@ -49,7 +49,7 @@ pub async fn run(Args { file, overwrite, database }: Args) -> anyhow::Result<()>
         client::renew_local_token(&database, &mut connection).await
     };
     finish.await.context("the backup has been restored, but could not be made ready to serve")?;
-    Ok(table::print(format!("Restored {name}"))?)
+    Ok(output::print(format!("Restored {name}"))?)
 }
 
 /// Functions name their schemas in their bodies, so a backup fits only the site that it came from.
@@ -101,8 +101,8 @@ fn load(
     };
     let written = write_script();
     drop(writer);
-    // If psql stopped first, the writer knows only of a broken pipe. If the writer did, psql may
-    // complain of half a row.
+    // Report the cause. If psql failed first, pg_restore only sees a broken pipe. If pg_restore
+    // failed first, psql may only see a row that was cut short.
     match (programs::outcome(psql.wait_with_output()?), written) {
         (Err(loading), Err(reading)) if reading.to_string().starts_with("pg_restore") => {
             Err(loading.context(reading))

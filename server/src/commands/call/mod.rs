@@ -13,14 +13,14 @@ use futures_util::TryStreamExt;
 use onceward_client::{Client, Error};
 use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor};
-use prost_types::method_options::IdempotencyLevel;
 use tonic_types::StatusExt;
 use uuid::Uuid;
 
-use super::{remote::Remote, table};
+use super::{output, remote::Remote};
 use crate::rpc::{
+    descriptors::{self, DESCRIPTORS},
     json,
-    methods::{DESCRIPTORS, Method},
+    methods::Method,
 };
 
 /// Room for the largest request, however it is escaped and indented.
@@ -70,9 +70,8 @@ async fn call(
     if method.descriptor.is_server_streaming() {
         return stream_posts(client, &request).await;
     }
-    let options = method.descriptor.method_descriptor_proto().options.clone().unwrap_or_default();
     let send = move |channel, request| dynamic::unary(channel, method, request);
-    let response = if options.idempotency_level() == IdempotencyLevel::IdempotencyUnknown {
+    let response = if method.takes_key {
         // Shown first, so that a call that is interrupted can be repeated.
         let key = key.unwrap_or_else(|| {
             let key = Uuid::now_v7().to_string();
@@ -87,7 +86,7 @@ async fn call(
     } else {
         client.read(request, send).await?
     };
-    Ok(table::print(serde_json::to_string_pretty(&response)?)?)
+    Ok(output::print(serde_json::to_string_pretty(&response)?)?)
 }
 
 /// Prints a post on each line. This is the API's one stream, and the client can resume it.
@@ -96,7 +95,7 @@ async fn stream_posts(client: &Client, request: &DynamicMessage) -> anyhow::Resu
     let mut posts = client.stream_posts(request.transcode_to()?);
     while let Some(next) = posts.try_next().await? {
         let next = DynamicMessage::decode(post.clone(), &*next.encode_to_vec())?;
-        if !table::print_while_read(serde_json::to_string(&next)?)? {
+        if !output::print_while_read(serde_json::to_string(&next)?)? {
             break;
         }
     }
@@ -105,17 +104,17 @@ async fn stream_posts(client: &Client, request: &DynamicMessage) -> anyhow::Resu
 
 /// Takes `GetPost`, `BlogService/GetPost` or `onceward.v1.BlogService/GetPost`.
 fn method_parser() -> impl TypedValueParser<Value = &'static Method> {
-    let methods = || DESCRIPTORS.services().flat_map(|service| Vec::from_iter(service.methods()));
     let names = |method: &MethodDescriptor| {
         let (name, service) = (method.name(), method.parent_service());
         let longer = [service.name(), service.full_name()].map(|it| format!("{it}/{name}"));
         PossibleValue::new(name.to_owned()).aliases(longer)
     };
-    PossibleValuesParser::new(methods().map(|method| names(&method))).try_map(move |given| {
-        let method = methods().find(|method| names(method).matches(&given, true));
-        let path = method.map(|it| format!("/{}/{}", it.parent_service().full_name(), it.name()));
-        path.and_then(|path| Method::at(&path)).ok_or("no such method")
-    })
+    PossibleValuesParser::new(descriptors::methods().map(|method| names(&method))).try_map(
+        move |given| {
+            let method = descriptors::methods().find(|method| names(method).matches(&given, true));
+            method.as_ref().and_then(Method::of).ok_or("no such method")
+        },
+    )
 }
 
 fn read_input() -> anyhow::Result<String> {
@@ -135,7 +134,7 @@ fn parse(method: &Method, json: &str) -> anyhow::Result<DynamicMessage> {
         "the request must be a JSON object. To read it from a file, write `- < FILE`"
     );
     let request = json::parse(&method.input, json.as_bytes());
-    let request = request.map_err(|status| anyhow!(table::printable(status.message())))?;
+    let request = request.map_err(|status| anyhow!(output::printable(status.message())))?;
     Ok(DynamicMessage::decode(method.descriptor.input(), request)?)
 }
 
@@ -154,5 +153,5 @@ fn describe(error: &Error) -> String {
         }
         _ => {}
     }
-    lines.iter().map(|line| table::printable(line)).collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| output::printable(line)).collect::<Vec<_>>().join("\n")
 }

@@ -2,7 +2,7 @@
 
 pub mod explain;
 mod faults;
-mod remedy;
+mod fix;
 mod seek;
 mod trial;
 
@@ -12,7 +12,6 @@ use sqlx::{AssertSqlSafe, PgConnection};
 
 use self::{
     faults::Checker,
-    remedy::{creation, remedy},
     trial::{Failure, trial},
 };
 use super::{
@@ -55,24 +54,38 @@ pub(super) async fn check(
     let small_tables = small_tables(connection, indexes, small_table).await?;
     let (mut checks, mut findings) = (Vec::new(), Vec::new());
     for query in queries {
-        let outcome = match indexes.iter().find(|index| index.name == query.index) {
-            Some(_) if has_citus => Ok((Verdict::OnWorker, None)),
-            Some(expected) => {
-                let checker = Checker { expected, indexes, small_tables: &small_tables };
-                check_query(connection, site, query, &checker).await?
-            }
-            None => Err(missing(site, query)),
-        };
-        let (verdict, pages) = outcome.unwrap_or_else(|finding| {
-            findings.push(Finding { query: Some(query.name), ..*finding });
-            (Verdict::Faulty, None)
-        });
+        let Outcome { verdict, pages, finding } =
+            match indexes.iter().find(|index| index.name == query.index) {
+                Some(_) if has_citus => Verdict::OnWorker.into(),
+                Some(expected) => {
+                    let checker = Checker { expected, indexes, small_tables: &small_tables };
+                    check_query(connection, site, query, &checker).await?
+                }
+                None => missing(site, query).into(),
+            };
+        findings.extend(finding.map(|finding| Finding { query: Some(query.name), ..finding }));
         checks.push(Check { query: query.name, index: query.index, verdict, pages });
     }
     Ok((checks, findings))
 }
 
-type Outcome = Result<(Verdict, Option<u64>), Box<Finding>>;
+struct Outcome {
+    verdict: Verdict,
+    pages: Option<u64>,
+    finding: Option<Finding>,
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, pages: None, finding: None }
+    }
+}
+
+impl From<Finding> for Outcome {
+    fn from(finding: Finding) -> Self {
+        Self { finding: Some(finding), ..Verdict::Faulty.into() }
+    }
+}
 
 async fn check_query(
     connection: &mut PgConnection,
@@ -83,23 +96,21 @@ async fn check_query(
     let index = checker.expected;
     // The search path skips such a schema, so its tables would seem to be missing.
     if !index.schema_is_usable {
-        return Ok(Ok((Verdict::NotPermitted, None)));
+        return Ok(Verdict::NotPermitted.into());
     }
-    let small = checker.is_small(&index.table);
-    let (reason, fix) = match trial(connection, site, query, checker).await {
-        Ok(pages) => {
-            return Ok(Ok((if small { Verdict::SmallTable } else { Verdict::Sound }, pages)));
+    let faulty = |reason, fix| Finding::new(Kind::Plan, reason, fix).about(index).into();
+    Ok(match trial(connection, site, query, checker).await {
+        Ok(pages) if checker.is_small(&index.table) => {
+            Outcome { pages, ..Verdict::SmallTable.into() }
         }
-        Err(Failure::Faulty(reason)) => (reason, Some(remedy(site, index))),
-        Err(Failure::Sql(error)) if is_denial(&error) => {
-            return Ok(Ok((Verdict::NotPermitted, None)));
-        }
+        Ok(pages) => Outcome { pages, ..Verdict::Sound.into() },
+        Err(Failure::Faulty(reason)) => faulty(reason, Some(fix::for_plan(site, index))),
+        Err(Failure::Sql(error)) if is_denial(&error) => Verdict::NotPermitted.into(),
         Err(Failure::Sql(sqlx::Error::Database(error))) => {
-            (format!("it could not be checked: {}", error.message()), None)
+            faulty(format!("it could not be checked: {}", error.message()), None)
         }
         Err(Failure::Sql(error)) => return Err(error),
-    };
-    Ok(Err(Box::new(Finding::new(Kind::Plan, reason, fix).about(index))))
+    })
 }
 
 fn is_denial(error: &sqlx::Error) -> bool {
@@ -126,8 +137,8 @@ async fn small_tables<'a>(
     Ok(small)
 }
 
-fn missing(site: &Site, query: &IndexedQuery) -> Box<Finding> {
+fn missing(site: &Site, query: &IndexedQuery) -> Finding {
     let reason = "its index is missing, or `onceward migrate` has yet to make it".to_owned();
-    let finding = Finding::new(Kind::Plan, reason, creation(site, query.index));
-    Box::new(Finding { index: Some(query.index.to_owned()), ..finding })
+    let finding = Finding::new(Kind::Plan, reason, fix::create_index(site, query.index));
+    Finding { index: Some(query.index.to_owned()), ..finding }
 }

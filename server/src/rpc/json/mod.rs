@@ -1,8 +1,8 @@
 //! Protobuf's JSON mapping, straight between JSON text and encoded messages.
 //!
-//! No tree is built in between. prost-reflect's would take hundreds of bytes for each two of
-//! `[0,0,0]`, and more time than the rest of a read. It still translates the types that a
-//! [`Schema`] does not cover, and the tests compare the two.
+//! No tree is built in between. prost-reflect's tree takes hundreds of bytes for each item of
+//! `[0,0,0]`, and longer to build than the rest of a read takes. prost-reflect still translates the
+//! types that a [`Schema`] does not cover, and the tests compare the two.
 
 mod failure;
 mod parse;

@@ -12,7 +12,7 @@ use tonic::Status;
 
 use super::schema::{Field, Form, Kind, Schema, value};
 use crate::rpc::{
-    errors::INTERNAL,
+    errors::internal,
     wire::{Value, take_field},
 };
 
@@ -20,7 +20,7 @@ use crate::rpc::{
 pub fn print(schema: &Schema, message: &[u8], json: &mut Vec<u8>) -> Result<(), Status> {
     Printer(json).message(schema, message).map_err(|error| {
         tracing::error!("a {} has no JSON form: {error}", schema.descriptor.full_name());
-        INTERNAL.because("the server failed; its log has the cause").into()
+        internal()
     })
 }
 
@@ -29,7 +29,9 @@ struct Printer<'a>(&'a mut Vec<u8>);
 impl Printer<'_> {
     fn message(&mut self, schema: &Schema, message: &[u8]) -> Result<()> {
         match &schema.form {
-            Form::Object(fields) if is_in_runs(fields, message) => self.object(fields, message),
+            Form::Object(fields) if has_no_split_field(fields, message) => {
+                self.object(fields, message)
+            }
             Form::Timestamp => {
                 let Timestamp { seconds, nanos } = Timestamp::decode(message)?;
                 let time = DateTime::from_timestamp(seconds, nanos.try_into()?);
@@ -169,7 +171,7 @@ fn brackets(field: &Field) -> Option<[u8; 2]> {
 
 /// Whether each field comes once, or a list's items one after another, as prost writes them.
 /// Protobuf allows any order, and merges what comes twice.
-fn is_in_runs(fields: &[Field], mut message: &[u8]) -> bool {
+fn has_no_split_field(fields: &[Field], mut message: &[u8]) -> bool {
     let (mut seen, mut previous) = (0u64, 0);
     while let Some((number, _)) = take_field(&mut message) {
         if let Some(index) = fields.iter().position(|field| field.number == number) {

@@ -6,7 +6,7 @@ use serde_json::json;
 use tonic_types::StatusExt;
 
 use super::{schema::Form, *};
-use crate::rpc::descriptors::DESCRIPTORS;
+use crate::rpc::descriptors::{self, DESCRIPTORS};
 
 fn schema(name: &str) -> Schema {
     Schema::new(DESCRIPTORS.get_message_by_name(&format!("onceward.v1.{name}")).unwrap())
@@ -76,8 +76,7 @@ fn any_field(random: &mut fastrand::Rng, field: &FieldDescriptor) -> Value {
 }
 
 fn requests_and_responses() -> Vec<MessageDescriptor> {
-    let methods = DESCRIPTORS.services().flat_map(|service| service.methods().collect::<Vec<_>>());
-    methods.flat_map(|method| [method.input(), method.output()]).collect()
+    descriptors::methods().flat_map(|method| [method.input(), method.output()]).collect()
 }
 
 #[test]

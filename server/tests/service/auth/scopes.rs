@@ -2,7 +2,7 @@
 
 use onceward::{
     auth::Scope::{self, *},
-    rpc::methods::DESCRIPTORS,
+    rpc::descriptors::DESCRIPTORS,
 };
 use onceward_api::v1::*;
 use tonic::Code;

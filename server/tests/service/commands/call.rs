@@ -2,7 +2,7 @@
 
 use std::io::{Seek, Write};
 
-use onceward::rpc::methods::DESCRIPTORS;
+use onceward::rpc::descriptors::DESCRIPTORS;
 use serde_json::{Value, json};
 
 use crate::harness::*;

@@ -3,10 +3,10 @@
 use crate::{doctor::catalog::Index, site::Site};
 
 /// An index that differs from the migrations' is made again. Otherwise the statistics are suspect.
-pub(super) fn remedy(site: &Site, index: &Index) -> String {
+pub(super) fn for_plan(site: &Site, index: &Index) -> String {
     let keys: Vec<_> = index.keys.iter().map(|key| key.expression.as_str()).collect();
     let keys = format!("({})", keys.join(", "));
-    match creation(site, &index.name) {
+    match create_index(site, &index.name) {
         Some(create) if !create.replace(" DESC", "").contains(&keys) => {
             format!("{} {create}", index.drop_statement())
         }
@@ -15,7 +15,7 @@ pub(super) fn remedy(site: &Site, index: &Index) -> String {
 }
 
 /// The statement with which the migrations last made the index, changed not to block writes.
-pub(super) fn creation(site: &Site, index: &str) -> Option<String> {
+pub(super) fn create_index(site: &Site, index: &str) -> Option<String> {
     let texts = onceward_api::MIGRATIONS.files().filter_map(|file| file.contents_utf8());
     let lines = texts.flat_map(str::lines).filter_map(|line| line.split("--").next());
     let sql = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
