@@ -22,7 +22,7 @@ use super::{
 const RENEW_EVERY: Duration = Duration::from_secs(60);
 
 /// Wakes this replica's senders after a commit. NOTIFY would serialise the commits.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Notifier(Arc<[Arc<Notify>]>);
 
 impl Notifier {

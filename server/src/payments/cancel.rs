@@ -26,8 +26,9 @@ pub async fn run(
         && let Some(intent_id) = challenged_intent(&mut claim, &order).await?
     {
         claim.checkpoint(&()).await?;
-        let is_called_off = match call_off(stripe, &intent_id).await {
-            // The challenge is then left to its payment, so no verdict can do harm.
+        let is_cancelled = match cancel_intent(stripe, &intent_id).await {
+            // After an operator's verdict, the intent is left for its payment to settle, which is safe
+            // whatever the verdict was.
             Err(error @ (Error::Unknown(_) | Error::ReplayedServerError))
                 if claim.verdict().is_none() =>
             {
@@ -40,7 +41,7 @@ pub async fn run(
         claim.wake(&intent_id).await?;
         order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
         // Meanwhile that payment may have ended, and another begun.
-        if is_called_off && challenged_intent(&mut claim, &order).await? == Some(intent_id) {
+        if is_cancelled && challenged_intent(&mut claim, &order).await? == Some(intent_id) {
             order.set_state(OrderState::PendingPayment);
         }
     }
@@ -51,7 +52,7 @@ pub async fn run(
 }
 
 /// Cancels an intent unless its charge has begun, and says whether it is cancelled.
-async fn call_off(stripe: &Stripe, intent_id: &str) -> Result<bool, Error> {
+async fn cancel_intent(stripe: &Stripe, intent_id: &str) -> Result<bool, Error> {
     let mut intent = stripe.intent(intent_id).await?;
     if intent.can_be_cancelled() {
         intent = match stripe.cancel_intent(intent_id).await {

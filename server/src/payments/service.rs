@@ -1,4 +1,4 @@
-//! Hands each RPC, and the receiver of events, its provider.
+//! Runs the payment RPCs, and receives events, with the provider that is configured.
 
 use axum::Router;
 use onceward_api::v1::{CancelOrderRequest, Order, PayOrderRequest, RefundOrderRequest};
@@ -87,8 +87,7 @@ impl Payments {
         mut request: Request<CancelOrderRequest>,
     ) -> Result<Response<Order>, Status> {
         let claim = Claim::take(&mut request)?;
-        let stripe = self.provider.as_ref().map(|provider| &*provider.stripe);
-        cancel::run(stripe, claim, request.get_ref()).await.map(Response::new)
+        cancel::run(self.stripe().ok(), claim, request.get_ref()).await.map(Response::new)
     }
 
     fn stripe(&self) -> Result<&Stripe, Status> {

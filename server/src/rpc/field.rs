@@ -28,6 +28,13 @@ pub fn size(field: impl Display, bytes: usize, limit: usize) -> Result<(), Statu
     Ok(())
 }
 
+pub fn count(field: impl Display, items: usize, limit: usize) -> Result<(), Status> {
+    if items > limit {
+        return Err(invalid(field, format!("has {items} items; the limit is {limit}")));
+    }
+    Ok(())
+}
+
 /// Text that PostgreSQL can store, of at most `limit` bytes.
 pub fn text(field: impl Display, value: &str, limit: usize) -> Result<(), Status> {
     size(&field, value.len(), limit)?;
@@ -67,6 +74,15 @@ pub fn money(field: &str, money: &Money) -> Result<(), Status> {
     }
     if money.minor_units < 0 {
         return Err(invalid(format!("{field}.minor_units"), "may not be negative"));
+    }
+    Ok(())
+}
+
+/// An item of the list `field` that is a quantity of one product.
+pub fn sku_and_quantity(field: &str, index: usize, sku: &str, quantity: i32) -> Result<(), Status> {
+    name(format_args!("{field}[{index}].sku"), sku)?;
+    if quantity < 1 {
+        return Err(invalid(format!("{field}[{index}].quantity"), "must be at least 1"));
     }
     Ok(())
 }

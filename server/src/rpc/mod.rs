@@ -8,6 +8,7 @@ pub mod field;
 pub mod json;
 pub mod mask;
 pub mod methods;
+pub mod money;
 pub mod paging;
 pub mod scope;
 pub mod sharing;

@@ -41,6 +41,18 @@ pub fn cut(items: &mut Vec<impl Message>, size: usize) -> bool {
     more
 }
 
+/// [Cuts](cut) `items` down to one page, and returns the next page's token, or an empty one if this
+/// page is the last.
+pub fn finish<T: Message, P: Serialize>(
+    items: &mut Vec<T>,
+    size: usize,
+    filter: &impl Serialize,
+    position: impl FnOnce(&T) -> P,
+) -> String {
+    let more = cut(items, size);
+    items.last().filter(|_| more).map(|last| token(filter, &position(last))).unwrap_or_default()
+}
+
 /// Makes a token for `position` in the listing that `filter` describes.
 ///
 /// A token grants nothing: a request's scope and filter decide what it sees. Its check only tells

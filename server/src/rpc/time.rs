@@ -3,6 +3,7 @@
 use std::{sync::Mutex, time::SystemTime};
 
 use chrono::{DateTime, Datelike, SubsecRound, Utc};
+use onceward_idempotency::Clock;
 use onceward_support::lock;
 use prost_types::Timestamp;
 use tonic::Status;
@@ -28,6 +29,10 @@ pub fn encode(time: Time) -> Timestamp {
 
 pub fn from_system(time: SystemTime) -> Time {
     Time::from(time).trunc_subsecs(6)
+}
+
+pub fn now(clock: &Clock) -> Timestamp {
+    encode(from_system(clock.now()))
 }
 
 /// A UUIDv7 of `time` that sorts after the last one. Unlike `Uuid::now_v7`, it follows a clock that

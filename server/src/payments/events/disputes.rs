@@ -9,6 +9,7 @@ use crate::{
     orders::lifecycle::LockedOrder,
     outbox::OrderEvent,
     payments::stripe::{self, DisputeStatus, from_stripe_units},
+    rpc::money,
 };
 
 /// A dispute moves only from open to lost to won, so an older answer cannot undo a newer one. One
@@ -23,7 +24,7 @@ pub async fn apply(
         DisputeStatus::Lost => DisputeState::Lost,
         DisputeStatus::Won => DisputeState::Won,
     };
-    let currency = order.total.as_ref().map_or("", |total| &total.currency_code);
+    let currency = money::currency(&order.total);
     let dispute = Dispute {
         provider_id: theirs.id.clone(),
         amount: Some(from_stripe_units(theirs.amount, currency)),

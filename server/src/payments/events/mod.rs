@@ -29,7 +29,8 @@ use crate::{
     rpc::{errors::PAYMENT_UNSETTLED, time::Time},
 };
 
-/// Owns the keys that are events' ids. A client's keys are owned by its id, which is no word.
+/// The owner of the idempotency keys of events. No client has this name, since their keys are
+/// owned by their numeric ids.
 const CALLER: &str = "stripe";
 const OPERATION: &str = "StripeEvent";
 
@@ -75,7 +76,7 @@ impl EventReceiver {
         // The parser's own message may quote the event.
         let event: Event = serde_json::from_slice(body)
             .map_err(|_| (StatusCode::BAD_REQUEST, "the body is not a Stripe event".to_owned()))?;
-        match self.take(&event).await {
+        match self.handle(&event).await {
             // The one refusal is that the order is unknown: it may be another site's.
             Err(error) if !error.is_final() => {
                 Err((StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
@@ -84,36 +85,36 @@ impl EventReceiver {
         }
     }
 
-    async fn take(&self, event: &Event) -> Result<(), Error> {
+    async fn handle(&self, event: &Event) -> Result<(), Error> {
         let Some((intent_id, topic)) = event.subject() else { return Ok(()) };
-        // Only spares the provider's calls. `once` decides.
+        // This only saves calls to the provider. `once` is what makes an event count once.
         if let Some(KeyState::Finished { .. }) = self.engine.look_up(CALLER, &event.id).await? {
             return Ok(());
         }
-        let change = match self.ask(intent_id, topic).await {
+        let change = match self.fetch_change(intent_id, topic).await {
             Ok(change) => change,
             // Such as an event of test mode, at a server that has a live key.
             Err(stripe::Error::Refused(code)) if code == "resource_missing" => None,
             Err(error) => return Err(PAYMENT_UNSETTLED.because(error.to_string())),
         };
         // The id alone names the request: two deliveries of an event need not have the same bytes.
-        let taking = self.engine.once(CALLER, &event.id, OPERATION, [], async |claim| {
+        let handling = self.engine.once(CALLER, &event.id, OPERATION, [], async |claim| {
             claim.wake(intent_id).await?;
             match &change {
                 Some((order_id, change)) => apply(claim, *order_id, intent_id, change).await,
                 None => Ok(()),
             }
         });
-        taking.await.map(drop)
+        handling.await.map(drop)
     }
 
-    async fn ask(
+    async fn fetch_change(
         &self,
         intent_id: &str,
         topic: Topic<'_>,
     ) -> Result<Option<(Uuid, Change)>, stripe::Error> {
         let change = match topic {
-            // Only its own request ends a payment. That asks the provider once it is woken.
+            // Only PayOrder ends a payment. The event wakes it, and it then asks the provider itself.
             Topic::Intent => return Ok(None),
             Topic::Refunds => Change::Refunds(self.stripe.refunds(intent_id).await?),
             Topic::Dispute { id } => Change::Dispute(self.stripe.dispute(id).await?),

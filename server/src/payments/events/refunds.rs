@@ -13,6 +13,7 @@ use crate::{
         refund::{Outcome, settle},
         stripe::{self, RefundStatus, from_stripe_units},
     },
+    rpc::money,
 };
 
 /// `listed` is newest first. Each change that has an event gets a version of its own.
@@ -45,7 +46,7 @@ fn find_or_add(order: &mut Order, theirs: &stripe::Refund, ours: &HashSet<&str>)
     if let Some(index) = order.refunds.iter().position(|refund| refund.provider_id == theirs.id) {
         return index;
     }
-    let currency = order.total.as_ref().map_or("", |total| &total.currency_code);
+    let currency = money::currency(&order.total);
     let amount = Some(from_stripe_units(theirs.amount, currency));
     let is_same = |refund: &Refund| match theirs.refund_id() {
         Some(id) => refund.id == id,

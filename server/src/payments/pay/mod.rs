@@ -1,7 +1,8 @@
 //! PayOrder: what a payment does to its order.
 //!
-//! PAYING belongs to the one claim that set it, so neither a second payment nor expiry can act while
-//! the charge is in doubt. Only CancelOrder can end it too, once the intent is cancelled.
+//! Only the request that made an order PAYING can end that state, so neither a second payment nor
+//! expiry can act while the charge is in doubt. The exception is CancelOrder, once it has cancelled
+//! the intent.
 
 mod deadline;
 mod provider;
@@ -40,7 +41,7 @@ pub async fn run(
     let amount = order.total.clone().unwrap_or_default();
 
     let progress = match claim.progress()? {
-        Some(_) if order.state() == OrderState::Cancelled => return Err(called_off()),
+        Some(_) if order.state() == OrderState::Cancelled => return Err(order_cancelled()),
         Some(progress) => progress,
         None => {
             if order.state() == OrderState::PendingPayment && deadline.has_passed() {
@@ -56,7 +57,7 @@ pub async fn run(
             Progress::new(order_id)
         }
     };
-    // On a resumed attempt this only lets go of the order and the connection.
+    // On a resumed attempt this only releases the order's lock and the connection.
     claim.checkpoint(&progress).await?;
 
     let claim = &mut claim;
@@ -65,7 +66,7 @@ pub async fn run(
 
     let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
     match outcome {
-        _ if order.state() == OrderState::Cancelled => Err(called_off()),
+        _ if order.state() == OrderState::Cancelled => Err(order_cancelled()),
         Outcome::Charged { intent_id } => paid(claim, clock, order, intent_id).await,
         Outcome::Declined { cause } => declined(claim, order, &cause, deadline).await,
     }
@@ -91,7 +92,7 @@ async fn paid(
     intent_id: String,
 ) -> Result<Order, Status> {
     order.payment_id = intent_id;
-    order.pay_time = Some(time::encode(time::from_system(clock.now())));
+    order.pay_time = Some(time::now(clock));
     order.set_state(OrderState::Paid);
     order.save(claim.transaction().await?, Some(OrderEvent::Paid)).await
 }
@@ -113,7 +114,7 @@ async fn declined(
     Err(decline(cause, state, consequence))
 }
 
-fn called_off() -> Status {
+fn order_cancelled() -> Status {
     decline("order_cancelled", OrderState::Cancelled, "the order has been cancelled")
 }
 

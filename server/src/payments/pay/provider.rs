@@ -34,7 +34,7 @@ pub struct Progress {
     /// Why the intent is being cancelled. The provider forgets that when it cancels.
     #[prost(string, optional, tag = "2")]
     cause: Option<String>,
-    /// As we spell it, which the request need not. CancelOrder searches for this text.
+    /// In canonical form, which the request's id may not be. CancelOrder searches for this text.
     #[prost(string, tag = "3")]
     order_id: String,
     /// Whether the customer has been asked for 3-D Secure. 0.1.0 did not record that.

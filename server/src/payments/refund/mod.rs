@@ -20,8 +20,7 @@ use crate::{
     outbox::OrderEvent,
     rpc::{
         errors::{Error, REFUND_FAILED, REFUND_TOO_LARGE, REFUNDABLE_CHANGED, Reason},
-        field,
-        time::{self, Time},
+        field, money, time,
     },
 };
 
@@ -42,8 +41,8 @@ pub async fn run(
         ),
         None => {
             let order = LockedOrder::lock(claim.transaction().await?, order_id).await?;
-            let refund = new_refund(&order, request, time::from_system(clock.now()))?;
-            if refund.amount.as_ref().is_some_and(|amount| amount.minor_units == 0) {
+            let refund = new_refund(&order, request, clock)?;
+            if money::minor_units(&refund.amount) == 0 {
                 return refund_free_order(&mut claim, order, refund).await;
             }
             let progress = reserve(&mut claim, order, refund).await?;
@@ -81,7 +80,7 @@ fn amount_to_refund(order: &Order, request: &RefundOrderRequest) -> Result<Money
     }
 
     let spent = sum(order, RefundState::Succeeded) + sum(order, RefundState::Pending);
-    // One made in the dashboard can take the place of a pending one, which will then fail.
+    // A refund from the dashboard can use up what a pending one has reserved. That one then fails.
     let refundable = (total - spent).max(0);
     let refuse = |reason: Reason| {
         let message = format!(
@@ -104,7 +103,7 @@ fn amount_to_refund(order: &Order, request: &RefundOrderRequest) -> Result<Money
 fn new_refund(
     order: &LockedOrder,
     request: &RefundOrderRequest,
-    now: Time,
+    clock: &Clock,
 ) -> Result<Refund, Status> {
     order.require(&[OrderState::Paid, OrderState::Fulfilled], "refunded")?;
     let amount = amount_to_refund(order, request)?;
@@ -116,7 +115,7 @@ fn new_refund(
         id: Uuid::now_v7().to_string(),
         amount: Some(amount),
         state: RefundState::Pending.into(),
-        create_time: Some(time::encode(now)),
+        create_time: Some(time::now(clock)),
         restock: request.restock.clone(),
         ..Refund::default()
     })
@@ -162,7 +161,7 @@ async fn finish(
     let index = order.refunds.iter().position(|refund| refund.id == refund_id);
     let index = index.expect("a refund is committed with its checkpoint");
     let refund = &mut order.refunds[index];
-    // Otherwise an event has settled it, and further events bring any later change.
+    // If it is no longer pending, an event has settled it, and later events bring any change.
     if refund.state() == RefundState::Pending {
         if refund.provider_id.is_empty() {
             refund.provider_id = provider_id;
@@ -201,5 +200,5 @@ fn failed(cause: &str) -> Error {
 
 fn sum(order: &Order, state: RefundState) -> i64 {
     let refunds = order.refunds.iter().filter(|refund| refund.state() == state);
-    refunds.filter_map(|refund| refund.amount.as_ref()).map(|amount| amount.minor_units).sum()
+    refunds.map(|refund| money::minor_units(&refund.amount)).sum()
 }

@@ -14,17 +14,10 @@ const MAX_ITEMS: usize = 250;
 const MAX_ITEMS_OF_ORDER: usize = 2000;
 
 pub fn check_fields(items: &[RestockItem]) -> Result<(), Status> {
-    if items.len() > MAX_ITEMS {
-        let fault = format!("has {} items; the limit is {MAX_ITEMS}", items.len());
-        return Err(field::invalid("restock", fault));
-    }
-    for (index, item) in items.iter().enumerate() {
-        field::name(format_args!("restock[{index}].sku"), &item.sku)?;
-        if item.quantity < 1 {
-            return Err(field::invalid(format!("restock[{index}].quantity"), "must be at least 1"));
-        }
-    }
-    Ok(())
+    field::count("restock", items.len(), MAX_ITEMS)?;
+    items.iter().enumerate().try_for_each(|(index, item)| {
+        field::sku_and_quantity("restock", index, &item.sku, item.quantity)
+    })
 }
 
 pub fn has_room(order: &Order, items: &[RestockItem]) -> bool {

@@ -32,11 +32,12 @@ impl Outcome {
 
 /// Returns the event to save the order with.
 ///
-/// At the provider a refund can fail after it has succeeded, and never the reverse. Following only
-/// those steps makes an answer harmless that is older than one already taken.
+/// At the provider a refund can fail after it has succeeded, and never the reverse. Only those steps
+/// are followed, so an old answer that arrives after a newer one changes nothing.
 pub fn settle(order: &mut LockedOrder, index: usize, outcome: Outcome) -> Option<OrderEvent> {
     let refund = &mut order.refunds[index];
-    // An operator may have been wrong, and 0.1.0 did not record whose word it took.
+    // Only a failure that the provider reported is final. An operator may have been wrong, and a
+    // failure that 0.1.0 stored has no reason, so it may be an operator's.
     let has_failed_for_good = !["", BY_OPERATOR].contains(&&*refund.failure_reason);
     let event = match (refund.state(), outcome) {
         _ if has_failed_for_good => return None,

@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
-use axum::Json;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
 use http::StatusCode;
 use onceward_support::FaultLog;
 use serde_json::{Value, json};

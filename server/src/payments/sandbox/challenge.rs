@@ -1,15 +1,15 @@
 //! The page that stands in for a bank's 3-D Secure challenge.
 
-use axum::Form;
-use axum::extract::{Path, State};
-use axum::response::Html;
+use axum::{
+    Form,
+    extract::{Path, State},
+    response::Html,
+};
 use serde::Deserialize;
 use serde_json::json;
 use sqlx::{PgConnection, PgPool};
 
-use super::answer::Answer;
-use super::events;
-use super::intents::Intent;
+use super::{answer::Answer, events, intents::Intent};
 
 const PAGE: &str = r#"<!doctype html>
 <html lang="en">

@@ -1,8 +1,10 @@
 //! The page that stands in for Stripe's dashboard, and for the banks, after a payment.
 
-use axum::Form;
-use axum::extract::{Path, State};
-use axum::response::Html;
+use axum::{
+    Form,
+    extract::{Path, State},
+    response::Html,
+};
 use sqlx::PgPool;
 
 use super::{answer::Answer, disputes, intents::Intent, params::Params, refunds};

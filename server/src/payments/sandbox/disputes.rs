@@ -47,7 +47,7 @@ pub async fn open(db: &mut PgConnection, intent: &Intent) -> Result<Answer, Answ
     .fetch_optional(&mut *db)
     .await?
     .ok_or_else(|| Answer::invalid("charge_disputed", "The payment has been disputed before."))?;
-    announce(db, "charge.dispute.created", dispute).await
+    queue_and_answer(db, "charge.dispute.created", dispute).await
 }
 
 /// `status` is `won` or `lost`.
@@ -60,7 +60,7 @@ pub async fn close(db: &mut PgConnection, intent: &Intent, status: &str) -> Resu
     .fetch_optional(&mut *db)
     .await?
     .ok_or_else(|| Answer::not_found("open dispute"))?;
-    announce(db, "charge.dispute.closed", dispute).await
+    queue_and_answer(db, "charge.dispute.closed", dispute).await
 }
 
 pub async fn retrieve(
@@ -82,7 +82,11 @@ fn dispute_id(intent: &Intent) -> String {
     intent.id.replacen("pi_", "du_", 1)
 }
 
-async fn announce(db: &mut PgConnection, kind: &str, dispute: Dispute) -> Result<Answer, Answer> {
+async fn queue_and_answer(
+    db: &mut PgConnection,
+    kind: &str,
+    dispute: Dispute,
+) -> Result<Answer, Answer> {
     let dispute = dispute.json();
     events::queue(db, kind, &dispute).await?;
     Ok(Answer::ok(dispute))

@@ -1,17 +1,17 @@
 //! Stripe's idempotency: a key replays its first answer for a day, and only to the same request.
 
-use axum::Form;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    Form,
+    extract::State,
+    response::{IntoResponse, Response},
+};
 use http::{HeaderMap, StatusCode, Uri};
 use onceward_support::IndexedQuery;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{PgConnection, PgPool};
 
-use super::answer::Answer;
-use super::params::Params;
-use super::{intents, refunds};
+use super::{answer::Answer, intents, params::Params, refunds};
 
 /// Serves every POST of the API.
 pub async fn write(

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use sqlx::{FromRow, PgConnection, PgPool};
 use uuid::Uuid;
 
-use super::answer::Answer;
-use super::params::Params;
+use super::{answer::Answer, params::Params};
 
 /// Stripe's limit for most currencies.
 const MAX_AMOUNT: i64 = 99_999_999;

@@ -1,6 +1,6 @@
 //! A small server shaped like Stripe, so that payments work with no account. No money moves.
 //!
-//! It speaks the calls of the [adapter](super::stripe) and keeps its books in the database. Each
+//! It answers the calls of the [adapter](super::stripe) and keeps its data in the database. Each
 //! write commits together with the answer that its idempotency key replays.
 
 mod answer;
@@ -15,11 +15,13 @@ mod refunds;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::{
+    Router,
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
 use http::{StatusCode, header};
 use onceward_support::IndexedQuery;
 use secrecy::{ExposeSecret, SecretString};

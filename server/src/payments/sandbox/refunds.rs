@@ -75,7 +75,7 @@ pub async fn refund(
         .bind(&refund.metadata)
         .execute(&mut *db)
         .await?;
-    book(db, intent, &refund).await
+    record(db, intent, &refund).await
 }
 
 /// Fails the latest refund that has not failed yet.
@@ -85,11 +85,11 @@ pub async fn fail_latest(db: &mut PgConnection, intent: &Intent) -> Result<Answe
     let latest = latest.ok_or_else(|| Answer::not_found("refund"))?;
     let insert = sqlx::query("INSERT INTO failed_refunds (id) VALUES ($1)");
     insert.bind(&latest.id).execute(&mut *db).await?;
-    book(db, intent, &Refund { has_failed: true, ..latest }).await
+    record(db, intent, &Refund { has_failed: true, ..latest }).await
 }
 
 /// Counts a refund that was just made, or has just failed, and queues its event.
-async fn book(db: &mut PgConnection, intent: &Intent, refund: &Refund) -> Result<Answer, Answer> {
+async fn record(db: &mut PgConnection, intent: &Intent, refund: &Refund) -> Result<Answer, Answer> {
     let (kind, sign) =
         if refund.has_failed { ("refund.failed", -1) } else { ("refund.created", 1) };
     let count = sqlx::query("UPDATE intents SET refunded = refunded + $2 WHERE id = $1");
