@@ -1,12 +1,6 @@
 //! The `onceward` binary.
 
-use std::{
-    env,
-    ffi::{c_int, c_long},
-    io,
-    process::ExitCode,
-    thread,
-};
+use std::{env, io, process::ExitCode, thread};
 
 use tokio::runtime::{Builder, Runtime};
 
@@ -28,15 +22,8 @@ fn main() -> ExitCode {
 
 /// mimalloc keeps freed memory for a second. Callers who filled every limit at once took the server
 /// to 440 MB with that delay, and to 260 MB with 25 ms. With none, streams are a quarter slower.
-#[expect(unsafe_code, reason = "the mimalloc crate does not wrap this option")]
 fn return_freed_memory_soon() {
-    /// `mi_option_purge_delay` in mimalloc.h.
-    const PURGE_DELAY: c_int = 15;
-    unsafe extern "C" {
-        fn mi_option_set_default(option: c_int, value: c_long);
-    }
-    // SAFETY: it stores a number, and no other thread has been started.
-    unsafe { mi_option_set_default(PURGE_DELAY, 25) }
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 25);
 }
 
 fn runtime() -> io::Result<Runtime> {

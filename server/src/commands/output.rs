@@ -15,7 +15,7 @@ pub fn print_table<const N: usize>(
 ) -> io::Result<()> {
     let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell)));
     let mut table = Table::new();
-    table.load_preset(NOTHING).set_header(header).add_rows(rows);
+    table.load_style(NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     print(table.trim_fmt())
 }

@@ -30,8 +30,8 @@ fn receipt(order: &Order) -> Vec<String> {
     let lines = order.lines.iter().map(|line| {
         format!("{} x {}, at {} each", line.quantity, line.name, amount(&line.unit_price))
     });
-    let subtotal = format!("Subtotal: {}", amount(&order.subtotal));
-    let subtotal = Some(subtotal).filter(|_| !order.adjustments.is_empty());
+    let subtotal =
+        (!order.adjustments.is_empty()).then(|| format!("Subtotal: {}", amount(&order.subtotal)));
     vec![
         format!("Thank you for your order {}.\n", order.id),
         indented(lines),

@@ -78,7 +78,7 @@ struct Worker<H: Prepare> {
 
 impl<H: Prepare> Worker<H> {
     async fn run(&self, mut members: Vec<Member<H::Input>>) {
-        if self.reads_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+        if self.reads_left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
             members = self.answer_repeats(members).await;
         }
         for _ in 0..MAX_ROUNDS {

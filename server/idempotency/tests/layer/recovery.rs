@@ -120,7 +120,8 @@ async fn a_verdict_given_during_an_attempt_is_not_slept_on() {
 async fn recovery_backs_off_from_a_request_that_keeps_failing() {
     let db = Database::new().await;
     strand(&db, db.builder(), &["k"]).await;
-    db.execute("UPDATE onceward_idempotency.leases SET attempt = 1000, guarded_attempt = 1000").await;
+    db.execute("UPDATE onceward_idempotency.leases SET attempt = 1000, guarded_attempt = 1000")
+        .await;
     Replica::claiming(db.builder(), &(), async |_, ()| Err(Status::unavailable("no"))).await;
     // Ten leases of two minutes, less up to a quarter.
     db.until(

@@ -209,10 +209,14 @@ async fn of_very_many_matches_the_newest_are_returned_wherever_they_lie() {
     let server = deployment.serve().await;
     until_indexed(&deployment).await;
 
-    for (query, ranges) in
-        [("all", vec![1..=2000]), ("old", vec![251..=2250]), ("ends", vec![1..=30, 2291..=2300])]
-    {
-        let expected = Vec::from_iter(ranges.into_iter().flatten().map(|n| n.to_string()));
+    for (query, ranges) in [
+        ("all", vec![(1, 2000)]),
+        ("old", vec![(251, 2250)]),
+        ("ends", vec![(1, 30), (2291, 2300)]),
+    ] {
+        let expected = Vec::from_iter(
+            ranges.into_iter().flat_map(|(first, last)| first..=last).map(|n| n.to_string()),
+        );
         let request = SearchPostsRequest { page_size: 100, ..asking(query) };
         assert_eq!(found(&server.api(), request).await, expected.join(" "), "{query}");
     }

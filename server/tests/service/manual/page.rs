@@ -82,8 +82,11 @@ pub async fn paste(examples: &[Example], server: SocketAddr, token: &str) -> Vec
     let output = timeout(5 * PATIENCE, run(shell().arg(script).env("TOKEN", token))).await;
     let output = output.expect("the page ends").success();
     let fields: Vec<_> = output.split('\0').collect();
-    let pasted = |pair: &[&str]| Pasted { output: pair[0].to_owned(), failed: pair[1] == "yes" };
-    let pasted: Vec<_> = fields.chunks_exact(2).map(pasted).collect();
+    let pasted = |&[output, failed]: &[&str; 2]| Pasted {
+        output: output.to_owned(),
+        failed: failed == "yes",
+    };
+    let pasted: Vec<_> = fields.as_chunks().0.iter().map(pasted).collect();
     assert_eq!(pasted.len(), examples.len(), "{output}");
     pasted
 }
