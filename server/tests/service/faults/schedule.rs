@@ -30,11 +30,12 @@ enum Fault {
     LockRows,
     StopReading,
     ExpireKeys,
+    StepClockForward,
     StepClockBack,
 }
 
 /// Those that stop every write for seconds are rare, so that a run spends its time writing.
-const FAULTS: [(Fault, u32); 15] = [
+const FAULTS: [(Fault, u32); 16] = [
     (Fault::KillServer, 24),
     (Fault::PauseServer, 10),
     (Fault::CutDatabaseConnections, 20),
@@ -49,6 +50,7 @@ const FAULTS: [(Fault, u32); 15] = [
     (Fault::LockRows, 14),
     (Fault::StopReading, 10),
     (Fault::ExpireKeys, 10),
+    (Fault::StepClockForward, 4),
     (Fault::StepClockBack, 4),
 ];
 
@@ -106,7 +108,7 @@ impl Fault {
             Self::LockRows => SERVERS + 3,
             Self::StopReading => SERVERS + 4,
             Self::ExpireKeys => SERVERS + 5,
-            Self::StepClockBack => SERVERS + 6,
+            Self::StepClockForward | Self::StepClockBack => SERVERS + 6,
             _ => node,
         }
     }
@@ -134,6 +136,7 @@ impl Fault {
             Self::StopReading => trial.stop_reading(millis(&mut rng, 300..1500), &mut rng).await,
             Self::ExpireKeys => trial.expire_keys().await,
             // Further than keys are kept.
+            Self::StepClockForward => rig.step_clock("8 days", millis(&mut rng, 300..1200)).await,
             Self::StepClockBack => rig.step_clock("-8 days", millis(&mut rng, 300..1200)).await,
         }
     }
