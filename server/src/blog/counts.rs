@@ -76,7 +76,6 @@ pub async fn list(
     let count = |row: PgRow| Ok(PostCount { value: row.try_get(0)?, count: row.try_get(1)? });
     let query = sqlx::query(counting.sql).bind(after).bind(size as i64 + 1).try_map(count);
     let mut counts = reader.fetch(counting.name, query).await.map_err(database_error)?;
-    let more = paging::cut(&mut counts, size);
-    let next = counts.last().filter(|_| more).map(|last| paging::token(&request.by, &last.value));
-    Ok(CountPostsResponse { counts, next_page_token: next.unwrap_or_default() })
+    let next_page_token = paging::finish(&mut counts, size, &request.by, |last| last.value.clone());
+    Ok(CountPostsResponse { counts, next_page_token })
 }

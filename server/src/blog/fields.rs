@@ -40,10 +40,7 @@ pub fn check(post: &mut Post) -> Result<(), Status> {
 }
 
 fn check_names(list: &str, names: &[String]) -> Result<(), Status> {
-    if names.len() > MAX_NAMES {
-        let fault = format!("has {} items; the limit is {MAX_NAMES}", names.len());
-        return Err(field::invalid(list, fault));
-    }
+    field::count(list, names.len(), MAX_NAMES)?;
     let mut names = names.iter().enumerate();
     names.try_for_each(|(index, name)| field::name(format_args!("{list}[{index}]"), name))
 }

@@ -92,9 +92,8 @@ pub async fn list(
     if revisions.is_empty() && before.is_none() {
         return Err(unknown());
     }
-    let more = paging::cut(&mut revisions, size);
-    let last = revisions.last().filter(|_| more).and_then(|last| last.etag.parse::<i64>().ok());
-    let next_page_token = last.map(|version| paging::token(&id, &version)).unwrap_or_default();
+    let version = |last: &Post| last.etag.parse::<i64>().ok();
+    let next_page_token = paging::finish(&mut revisions, size, &id, version);
     Ok(ListPostRevisionsResponse { revisions, next_page_token })
 }
 

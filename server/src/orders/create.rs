@@ -16,7 +16,7 @@ use crate::{
     outbox::{Events, OrderEvent},
     rpc::{
         errors::{PRODUCT_ARCHIVED, TOTAL_CHANGED},
-        field,
+        field, money,
         time::{self, Time},
     },
 };
@@ -187,8 +187,8 @@ fn insert(writes: &mut Writes, orders: Vec<&Order>) {
         .bind("email", column(&orders, |order| &order.email))
         .bind("metadata", column(&orders, |order| row::metadata(order)))
         .bind("lines", column(&orders, |order| row::lines(order)))
-        .bind("currency", column(&orders, |order| row::currency(&order.total)))
-        .bind("total", column(&orders, |order| row::minor_units(&order.total)))
+        .bind("currency", column(&orders, |order| money::currency(&order.total)))
+        .bind("total", column(&orders, |order| money::minor_units(&order.total)))
         .bind("create_time", column(&orders, |order| row::time(order.create_time)))
         .bind("expire_time", column(&orders, |order| row::time(order.expire_time)))
         .bind("size", column(&orders, |order| order.encoded_len() as i32))

@@ -112,7 +112,7 @@ async fn begin(
         return Err(CUSTOMER_UNSETTLED.because(message).with("order_id", order_id).into());
     }
     // Even with no order left there may be copies, which another erasure has yet to reach.
-    let now = first_id_from(time::encode(time::from_system(engine.clock().now())));
+    let now = first_id_from(time::now(&engine.clock()));
     let newest = newest.first().and_then(|order| order.id.parse().ok());
     Ok(Progress { last_id: now.max(newest.unwrap_or_default()).to_string(), ..Progress::default() })
 }

@@ -22,16 +22,12 @@ pub fn lines(lines: &[OrderLine]) -> Result<(), Status> {
         return Err(field::invalid("lines", fault));
     }
     lines.iter().enumerate().try_for_each(|(index, line)| {
-        field::name(format_args!("lines[{index}].sku"), &line.sku)?;
-        if line.quantity < 1 {
-            return Err(field::invalid(format!("lines[{index}].quantity"), "must be at least 1"));
-        }
-        Ok(())
+        field::sku_and_quantity("lines", index, &line.sku, line.quantity)
     })
 }
 
 pub fn adjustments(adjustments: &[Adjustment]) -> Result<(), Status> {
-    count("adjustments", adjustments.len(), MAX_ADJUSTMENTS)?;
+    field::count("adjustments", adjustments.len(), MAX_ADJUSTMENTS)?;
     adjustments.iter().enumerate().try_for_each(|(index, Adjustment { kind, label, amount })| {
         let name = |part| format!("adjustments[{index}].{part}");
         field::text(name("label"), label, NAME_BYTES)?;
@@ -77,7 +73,7 @@ pub fn address(name: &str, address: &mut Option<Address>) -> Result<(), Status> 
     ] {
         field::text(format_args!("{name}.{part}"), text, NAME_BYTES)?;
     }
-    count(&format!("{name}.lines"), address.lines.len(), MAX_ADDRESS_LINES)?;
+    field::count(format_args!("{name}.lines"), address.lines.len(), MAX_ADDRESS_LINES)?;
     for (index, line) in address.lines.iter().enumerate() {
         field::text(format_args!("{name}.lines[{index}]"), line, NAME_BYTES)?;
     }
@@ -99,13 +95,6 @@ pub fn tracking(name: &str, tracking: &mut Option<Tracking>) -> Result<(), Statu
     if !url.is_empty() && (!is_web || url.contains(char::is_whitespace)) {
         let fault = "must be an http or https URL, with no white space";
         return Err(field::invalid(format!("{name}.url"), fault));
-    }
-    Ok(())
-}
-
-fn count(name: &str, items: usize, limit: usize) -> Result<(), Status> {
-    if items > limit {
-        return Err(field::invalid(name, format!("has {items} items; the limit is {limit}")));
     }
     Ok(())
 }

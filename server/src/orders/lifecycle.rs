@@ -25,7 +25,10 @@ use super::{
 use crate::{
     database::column,
     outbox::{Events, OrderEvent},
-    rpc::errors::{NOT_FOUND, WRONG_ORDER_STATE},
+    rpc::{
+        errors::{NOT_FOUND, WRONG_ORDER_STATE},
+        money,
+    },
 };
 
 pub const LOCK: IndexedQuery = IndexedQuery {
@@ -115,7 +118,7 @@ impl LockedOrder {
     /// Makes a paid order REFUNDED if it is refunded in full, and undoes that if it no longer is.
     pub fn follow_refunds(&mut self) {
         row::summarize(self);
-        let is_in_full = row::minor_units(&self.refunded) >= row::minor_units(&self.total);
+        let is_in_full = money::minor_units(&self.refunded) >= money::minor_units(&self.total);
         match (self.state(), is_in_full) {
             (state @ (OrderState::Paid | OrderState::Fulfilled), true) => {
                 self.refunded_from = Some(state);

@@ -129,9 +129,8 @@ pub async fn list(
     };
     let orders = reader.fetch(ALL.name, query.try_map(row::order)).await;
     let mut orders = orders.map_err(database_error)?;
-    let more = paging::cut(&mut orders, size);
-    let next = orders.last().filter(|_| more).map(|last| paging::token(&asked, &last.id));
-    Ok(ListOrdersResponse { orders, next_page_token: next.unwrap_or_default() })
+    let next_page_token = paging::finish(&mut orders, size, &asked, |last| last.id.clone());
+    Ok(ListOrdersResponse { orders, next_page_token })
 }
 
 /// Orders placed before `time` have a lower id than this, and the others do not. An order's time is

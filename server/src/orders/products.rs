@@ -124,7 +124,6 @@ pub async fn list(
     let query = sqlx::query(listing.sql).bind(after).bind(size as i64 + 1);
     let query = query.bind(paging::MAX_BYTES as i64).try_map(product_row::product);
     let mut products = reader.fetch(listing.name, query).await.map_err(database_error)?;
-    let more = paging::cut(&mut products, size);
-    let next = products.last().filter(|_| more).map(|last| paging::token(&filter, &last.sku));
-    Ok(ListProductsResponse { products, next_page_token: next.unwrap_or_default() })
+    let next_page_token = paging::finish(&mut products, size, &filter, |last| last.sku.clone());
+    Ok(ListProductsResponse { products, next_page_token })
 }

@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Row, postgres::PgRow, types::Json};
 use uuid::Uuid;
 
-use crate::rpc::time::{self, Time};
+use crate::rpc::{
+    money::minor_units,
+    time::{self, Time},
+};
 
 /// The columns that [`order`] and a locked order read.
 macro_rules! order_columns {
@@ -200,12 +203,4 @@ fn list<'row, Stored: Deserialize<'row> + 'row, Item>(
 
 fn decoded<M: Message + Default>(row: &PgRow, column: &str) -> sqlx::Result<Option<M>> {
     row.try_get::<Option<&[u8]>, _>(column)?.map(M::decode).transpose().map_err(sqlx::Error::decode)
-}
-
-pub fn minor_units(money: &Option<Money>) -> i64 {
-    money.as_ref().map_or(0, |money| money.minor_units)
-}
-
-pub fn currency(money: &Option<Money>) -> &str {
-    money.as_ref().map_or("", |money| &money.currency_code)
 }

@@ -9,13 +9,13 @@ use sqlx::PgConnection;
 use tonic::Status;
 use tracing::Instrument;
 
-use super::{
-    product_row::{self, sale_columns},
-    row,
-};
+use super::product_row::{self, sale_columns};
 use crate::{
     database::column,
-    rpc::errors::{NOT_FOUND, OUT_OF_STOCK},
+    rpc::{
+        errors::{NOT_FOUND, OUT_OF_STOCK},
+        money,
+    },
 };
 
 macro_rules! select {
@@ -172,8 +172,8 @@ impl Stock {
             .bind("skus", column(&moved, |entry| &entry.product.sku))
             .bind("more_available", column(&moved, |entry| entry.more_available))
             .bind("more_reserved", column(&moved, |entry| entry.more_reserved))
-            .bind("prices", column(&moved, |entry| row::minor_units(&entry.product.price)))
-            .bind("currencies", column(&moved, |entry| row::currency(&entry.product.price)))
+            .bind("prices", column(&moved, |entry| money::minor_units(&entry.product.price)))
+            .bind("currencies", column(&moved, |entry| money::currency(&entry.product.price)))
             .bind("names", column(&moved, |entry| &entry.product.name))
             .expect_rows(moved.len());
     }

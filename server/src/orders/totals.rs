@@ -3,10 +3,10 @@
 use onceward_api::v1::{Adjustment, Money, OrderLine};
 use tonic::Status;
 
-use super::row::{currency, minor_units};
 use crate::rpc::{
     errors::{AMOUNT_TOO_LARGE, Error, MIXED_CURRENCIES},
     field,
+    money::{currency, minor_units},
 };
 
 /// The sum of `lines`, which are priced and not empty.

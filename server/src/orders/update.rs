@@ -68,7 +68,7 @@ pub async fn fulfill(
     let mut order = LockedOrder::lock(connection, id).await?;
     order.require(&[OrderState::Paid], "fulfilled")?;
     order.set_state(OrderState::Fulfilled);
-    order.fulfill_time = Some(time::encode(time::from_system(clock.now())));
+    order.fulfill_time = Some(time::now(clock));
     order.tracking = tracking.or(order.tracking.take());
     order.save(connection, Some(OrderEvent::Fulfilled)).await
 }

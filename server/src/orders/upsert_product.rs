@@ -10,12 +10,12 @@ use tracing::Instrument;
 
 use super::{
     product_row::{self, product_columns},
-    row, stock,
+    stock,
 };
 use crate::rpc::{
     currency, extra,
     field::{self, KIB},
-    mask,
+    mask, money,
 };
 
 const WRITABLE: [&str; 5] = ["name", "price", "description", "extra", "archived"];
@@ -58,12 +58,12 @@ pub async fn run(
     let written = mask.unwrap_or_else(|| written_by_default(&product));
     check(&product, &written)?;
 
-    let code = row::currency(&product.price);
+    let code = money::currency(&product.price);
     let is_known = currency::decimals(code).is_some();
     let extra = product.extra.as_ref().map(Message::encode_to_vec).unwrap_or_default();
     let statement = |sql: &'static str| {
         let query = sqlx::query(sql).bind(&product.sku).bind(&product.name).bind(code);
-        let query = query.bind(row::minor_units(&product.price)).bind(&product.description);
+        let query = query.bind(money::minor_units(&product.price)).bind(&product.description);
         query.bind(&extra).bind(product.archived)
     };
     // A product may keep a currency that is no longer accepted, and none may be given one.

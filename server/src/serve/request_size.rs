@@ -3,12 +3,10 @@
 use http::request::Parts;
 use prost_reflect::{Kind, MessageDescriptor};
 
-use crate::rpc::wire::{Value, take_field};
+use crate::rpc::wire::{MAX_FIELDS, Value, take_field};
 
 /// About what a header or a decoded field takes besides its bytes.
 const ENTRY_BYTES: usize = 128;
-/// No more are counted, since a message with more is refused before it is decoded.
-const MAX_FIELDS: usize = 100_000;
 const MAX_DEPTH: usize = 100;
 /// A shorter message is not worth examining.
 const SHORT_MESSAGE: usize = 256;
@@ -27,7 +25,7 @@ pub fn of_message(message: &[u8], schema: impl FnOnce() -> MessageDescriptor) ->
     message.len() + fields * ENTRY_BYTES
 }
 
-/// Stops at anything malformed, which decoding reports.
+/// Stops at anything malformed and at [`MAX_FIELDS`], since either is refused later.
 fn count_fields(
     mut message: &[u8],
     schema: &MessageDescriptor,
