@@ -10,7 +10,8 @@ use onceward_idempotency::{Clock, Error, Writes};
 use tonic::Status;
 
 use super::{
-    fields::{self, Mask},
+    fields,
+    mask::Mask,
     row::{self, Stored},
     writes::{INSERT, INSERT_REVISIONS, UPDATE, require_unchanged, write},
 };

@@ -10,8 +10,9 @@ use uuid::Uuid;
 
 use super::{
     changes::{Changes, slug_taken},
-    fields::{self, Mask},
+    fields,
     lookup::unknown,
+    mask::Mask,
     row::{Stored, post_columns},
 };
 use crate::{

@@ -5,10 +5,12 @@ mod changes;
 mod counts;
 mod create;
 mod edit;
+mod expiry;
 pub(crate) mod fields;
 mod filter;
 mod listing;
 mod lookup;
+mod mask;
 mod pages;
 mod purge;
 mod ranges;
@@ -26,7 +28,7 @@ mod writes;
 use onceward_support::IndexedQuery;
 
 pub use self::{
-    create::CreatePost, reads::Reads, revisions::expire as expire_deleted,
+    create::CreatePost, expiry::pass as expire_deleted, reads::Reads,
     search::indexer::pass as index, service::Blog, stream::Frames, upsert::UpsertPost,
     views::RecordView,
 };
@@ -56,7 +58,7 @@ pub const QUERIES: &[IndexedQuery] = &[
     announce::TAKE_DUE,
     revisions::LIST,
     revisions::LOCK,
-    revisions::LOCK_EXPIRED,
+    expiry::LOCK_EXPIRED,
     revisions::REMOVE,
     counts::BY_TAG,
     counts::BY_AUTHOR,

@@ -1,15 +1,13 @@
-//! A post's earlier versions: ListPostRevisions, RestorePost, and the end of deleted posts.
+//! A post's earlier versions: ListPostRevisions and RestorePost.
 //!
 //! Triggers on `posts` write the revisions and the former slugs.
-
-use std::time::Duration;
 
 use onceward_api::v1::{
     ListPostRevisionsRequest, ListPostRevisionsResponse, Post, PostView, RestorePostRequest,
 };
 use onceward_idempotency::{Clock, database_error};
-use onceward_support::{IndexedQuery, Next, trace};
-use sqlx::{PgConnection, PgPool};
+use onceward_support::{IndexedQuery, trace};
+use sqlx::PgConnection;
 use tonic::Status;
 use uuid::Uuid;
 
@@ -22,11 +20,8 @@ use super::{
 };
 use crate::{
     database::Reader,
-    rpc::{errors::NOT_FOUND, field, paging, time::Time},
+    rpc::{errors::NOT_FOUND, field, paging},
 };
-
-const KEPT_AFTER_DELETION: Duration = Duration::from_secs(30 * 24 * 3600);
-const EXPIRY_BATCH: usize = 50;
 
 /// Up to $3 versions before $2, with content if $4.
 pub const LIST: IndexedQuery = IndexedQuery {
@@ -54,15 +49,6 @@ pub const LOCK: IndexedQuery = IndexedQuery {
     ),
     index: "post_revisions_pkey",
     samples: &["SELECT gen_random_uuid(), 1"],
-};
-
-pub const LOCK_EXPIRED: IndexedQuery = IndexedQuery {
-    name: "lock the posts that were deleted long ago",
-    sql: "SELECT id FROM post_revisions
-          WHERE delete_time < least($2, now()) - make_interval(secs => $3)
-          ORDER BY delete_time LIMIT $1 FOR UPDATE SKIP LOCKED",
-    index: "posts_by_deletion",
-    samples: &["SELECT 50, now(), 2592000"],
 };
 
 /// Returns every slug that it removed.
@@ -148,20 +134,4 @@ async fn lock(
 ) -> Result<Option<Stored>, Status> {
     let query = sqlx::query(LOCK.sql).bind(id).bind(version).try_map(Stored::from_revision);
     query.fetch_optional(connection).await.map_err(database_error)
-}
-
-/// Removes the posts that can no longer be restored.
-pub async fn expire(pool: &PgPool, clock: &Clock) -> sqlx::Result<Next> {
-    let mut transaction = pool.begin().await?;
-    let ids: Vec<Uuid> = sqlx::query_scalar(LOCK_EXPIRED.sql)
-        .bind(EXPIRY_BATCH as i64)
-        .bind(Time::from(clock.confirmed_time()))
-        .bind(KEPT_AFTER_DELETION.as_secs_f64())
-        .fetch_all(&mut *transaction)
-        .await?;
-    if ids.is_empty() {
-        return Ok(Next::After(Duration::from_secs(5)));
-    }
-    sqlx::query(REMOVE.sql).bind(ids).execute(&mut *transaction).await?;
-    transaction.commit().await.map(|()| Next::Now)
 }

@@ -15,7 +15,8 @@ use tracing::Instrument;
 
 use super::{
     changes::{Change, Changes},
-    fields::{self, Mask},
+    fields,
+    mask::Mask,
     row::{Stored, post_columns},
 };
 use crate::{

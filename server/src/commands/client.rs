@@ -1,8 +1,6 @@
 //! `onceward client`
 
-use std::{path::PathBuf, time::Duration};
-
-use sqlx::PgConnection;
+use std::time::Duration;
 
 use super::output;
 use crate::{
@@ -92,40 +90,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// After a restore, gives the local database's folder a token if it lacks the right one. A backup
-/// has only hashes, and services may still hold the old token, so that keeps working too.
-pub async fn renew_local_token(
-    database: &Database,
-    connection: &mut PgConnection,
-) -> anyhow::Result<()> {
-    const INDEFINITELY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-    let Some(dir) = token_dir(database) else { return Ok(()) };
-    let kept = local::token(&dir)?.map(|text| Token::new(&text));
-    let needs_token = |client: &clients::Client| {
-        client.name == local::CLIENT
-            && client.revoke_time.is_none()
-            && kept.as_ref().is_none_or(|kept| !client.has(kept))
-    };
-    if clients::list(connection).await?.iter().any(needs_token) {
-        let token = Token::generate();
-        clients::rotate(connection, local::CLIENT, &token, Some(INDEFINITELY)).await?;
-        save_if_local(database, local::CLIENT, &token)?;
-    }
-    Ok(())
-}
-
 fn save_and_print(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
-    save_if_local(database, name, token)?;
-    Ok(output::print(token.expose())?)
-}
-
-fn save_if_local(database: &Database, name: &str, token: &Token) -> anyhow::Result<()> {
-    if let Some(dir) = token_dir(database).filter(|_| name == local::CLIENT) {
-        local::write_private(&dir, local::TOKEN_FILE, token.expose())?;
+    if name == local::CLIENT
+        && let Some(dir) = local::dir_of(database)
+    {
+        local::save_token(&dir, token)?;
     }
-    Ok(())
-}
-
-fn token_dir(database: &Database) -> Option<PathBuf> {
-    Some(local::site_dir(database.local.as_ref()?.dir(), &database.site))
+    Ok(output::print(token.expose())?)
 }

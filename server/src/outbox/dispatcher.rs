@@ -12,10 +12,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    destination::{Destination, Settings},
-    recorder::Recorder,
-    registry,
-    sender::Sender,
+    destination::Destination, recorder::Recorder, registry, sender::Sender, settings::Settings,
     store,
 };
 

@@ -11,15 +11,16 @@ mod recorder;
 pub mod registry;
 pub mod scrub;
 mod sender;
+mod settings;
 mod store;
 mod webhook;
 
 use onceward_support::IndexedQuery;
 
 pub use self::{
-    destination::Settings,
     dispatcher::{Dispatcher, Notifier},
     event::{Events, OrderEvent, PostEvent},
+    settings::Settings,
 };
 
 pub const QUERIES: &[IndexedQuery] = &[

@@ -4,7 +4,7 @@ use onceward_support::IndexedQuery;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use super::event::event_type;
+use super::{destination::EMAIL, event::event_type};
 
 const BATCH: usize = 1000;
 
@@ -65,7 +65,7 @@ pub async fn batch(
         let statement = |sql: &'static str| sqlx::query(sql).bind(id).bind(destination);
         let change = match locked.map(|(event, resource)| decide(&event, &resource)) {
             None | Some(Scrub::Keep) => continue,
-            Some(Scrub::Replace(new)) if destination != "email" => statement(REPLACE).bind(new),
+            Some(Scrub::Replace(new)) if destination != EMAIL => statement(REPLACE).bind(new),
             Some(Scrub::Replace(_) | Scrub::Delete) => statement(DELETE),
         };
         change.execute(&mut *transaction).await?;

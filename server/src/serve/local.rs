@@ -1,18 +1,18 @@
-//! What a server on the local database leaves in its folder for people and for other commands.
+//! The token and the address that a server on the local database keeps in its folder, for people
+//! and for other commands.
 
 use std::{
-    fmt,
     fs::{DirBuilder, File, TryLockError},
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::Context;
 use sqlx::{Connection, PgConnection};
 use tempfile::NamedTempFile;
 
-use super::listener::Listener;
 use crate::{
     auth::{Scope, Token, clients},
     database::Database,
@@ -21,79 +21,19 @@ use crate::{
 
 /// The first client, which has every scope.
 pub const CLIENT: &str = "local";
-pub const TOKEN_FILE: &str = "token";
-/// Holds the server's URL: the only place where the token may be sent unasked. It counts only while
-/// the server has it locked, since any program may take the port of one that was killed.
+pub(super) const TOKEN_FILE: &str = "token";
+/// Holds the server's URL: the only place where the token may be sent unasked. It is valid only
+/// while the server has it locked, since any program may take the port of one that was killed.
 const ADDRESS_FILE: &str = "address";
-
-/// Displays as calls to try. Dropping it withdraws the address.
-pub struct Welcome {
-    dir: PathBuf,
-    _address_lock: File,
-    url: String,
-    /// Quoted for a shell.
-    certificate: Option<String>,
-}
-
-impl Welcome {
-    /// Does nothing unless the database is the local one.
-    pub(super) async fn prepare(
-        database: &Database,
-        mut connection: PgConnection,
-        listener: &Listener,
-    ) -> anyhow::Result<Option<Self>> {
-        let Some(local) = &database.local else { return Ok(None) };
-        let dir = &site_dir(local.dir(), &database.site);
-        ensure_client(dir, &mut connection).await?;
-        let address = write_private(dir, ADDRESS_FILE, &listener.url())?;
-        address.lock()?;
-        Ok(Some(Self {
-            dir: dir.to_owned(),
-            _address_lock: address,
-            url: listener.url(),
-            certificate: listener.certificate.as_deref().map(quoted),
-        }))
-    }
-}
-
-impl fmt::Display for Welcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { url, certificate, .. } = self;
-        let (_, target) = url.split_once("://").ok_or(fmt::Error)?;
-        let (curl, grpcurl) = match certificate {
-            Some(file) => {
-                (format!("curl -i --cacert {file}"), format!("grpcurl -v -cacert {file}"))
-            }
-            None => ("curl -i".into(), "grpcurl -v -plaintext".into()),
-        };
-        let token = quoted(&self.dir.join(TOKEN_FILE));
-        let name = format!("hello-{:08x}", fastrand::u32(..));
-        let request = format!(
-            r#"-H "authorization: Bearer $(cat {token})" \
-  -H 'idempotency-key: {name}' \
-  -d '{{"post": {{"slug": "{name}", "title": "Hello, once", "published": true}}}}'"#
-        );
-        write!(
-            f,
-            r"
-Publish a post over HTTP or gRPC. Paste either again to get the same post, with
-`idempotent-replayed: true`:
-
-{curl} -H 'content-type: application/json' \
-  {request} \
-  '{url}/onceward.v1.BlogService/CreatePost'
-
-{grpcurl} \
-  {request} \
-  '{target}' onceward.v1.BlogService/CreatePost
-"
-        )
-    }
-}
 
 /// The folder for a site's token and address.
 pub fn site_dir(data_dir: &Path, site: &Site) -> PathBuf {
     site.name().map_or_else(|| data_dir.to_owned(), |name| data_dir.join("sites").join(name))
+}
+
+/// The folder of this database's site, or `None` unless the database is the local one.
+pub fn dir_of(database: &Database) -> Option<PathBuf> {
+    Some(site_dir(database.local.as_ref()?.dir(), &database.site))
 }
 
 /// The URL of the server that runs on `dir`, if one does.
@@ -101,15 +41,26 @@ pub fn address(dir: &Path) -> anyhow::Result<Option<String>> {
     read(dir, ADDRESS_FILE, |file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
+/// The address is valid until the returned file is dropped.
+pub(super) fn save_address(dir: &Path, url: &str) -> anyhow::Result<File> {
+    let file = write_private(dir, ADDRESS_FILE, url)?;
+    file.lock()?;
+    Ok(file)
+}
+
 pub fn token(dir: &Path) -> anyhow::Result<Option<String>> {
     read(dir, TOKEN_FILE, |_| true)
 }
 
-fn read(dir: &Path, name: &str, counts: fn(&File) -> bool) -> anyhow::Result<Option<String>> {
+pub fn save_token(dir: &Path, token: &Token) -> anyhow::Result<()> {
+    write_private(dir, TOKEN_FILE, token.expose()).map(drop)
+}
+
+fn read(dir: &Path, name: &str, is_valid: fn(&File) -> bool) -> anyhow::Result<Option<String>> {
     let path = dir.join(name);
     let line = match File::open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Ok(file) if !counts(&file) => return Ok(None),
+        Ok(file) if !is_valid(&file) => return Ok(None),
         file => file.and_then(io::read_to_string),
     };
     Ok(Some(line.with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned()))
@@ -117,7 +68,7 @@ fn read(dir: &Path, name: &str, counts: fn(&File) -> bool) -> anyhow::Result<Opt
 
 /// Makes the first client, or gives it a new token if the file has lost the current one. A client
 /// that the operator has revoked stays revoked.
-async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Result<()> {
+pub(super) async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Result<()> {
     let mut transaction = connection.begin().await?;
     // Servers that start together take turns.
     sqlx::query("LOCK clients IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
@@ -132,12 +83,31 @@ async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> anyhow::Res
         Some(client) if kept.is_some_and(|kept| client.has(&kept)) => return Ok(()),
         Some(_) => clients::rotate(&mut transaction, CLIENT, &token, None).await?,
     }
-    write_private(dir, TOKEN_FILE, token.expose())?;
+    save_token(dir, &token)?;
     Ok(transaction.commit().await?)
 }
 
+/// After a restore, gives the local database's folder a token if it lacks the right one. A backup
+/// has only hashes, and services may still hold the old token, so that keeps working too.
+pub async fn renew_token(database: &Database, connection: &mut PgConnection) -> anyhow::Result<()> {
+    const INDEFINITELY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    let Some(dir) = dir_of(database) else { return Ok(()) };
+    let kept = token(&dir)?.map(|text| Token::new(&text));
+    let needs_token = |client: &clients::Client| {
+        client.name == CLIENT
+            && client.revoke_time.is_none()
+            && kept.as_ref().is_none_or(|kept| !client.has(kept))
+    };
+    if clients::list(connection).await?.iter().any(needs_token) {
+        let token = Token::generate();
+        clients::rotate(connection, CLIENT, &token, Some(INDEFINITELY)).await?;
+        save_token(&dir, &token)?;
+    }
+    Ok(())
+}
+
 /// Replaces a file in one step. A temporary file has mode 0600.
-pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<File> {
+fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<File> {
     let path = dir.join(name);
     let write = || {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
@@ -146,9 +116,4 @@ pub fn write_private(dir: &Path, name: &str, line: &str) -> anyhow::Result<File>
         file.persist(&path).map_err(io::Error::from)
     };
     write().with_context(|| format!("could not write {}", path.display()))
-}
-
-/// Quotes a path for a POSIX shell.
-fn quoted(path: &Path) -> String {
-    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }

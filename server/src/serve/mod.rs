@@ -19,12 +19,13 @@ mod settings;
 mod traffic;
 mod transport;
 mod unread;
+mod welcome;
 
 pub use self::settings::Settings;
 use self::{
     lifecycle::{Lifecycle, Signals},
     listener::Listener,
-    local::Welcome,
+    welcome::Welcome,
 };
 use crate::{database, outbox::Dispatcher, telemetry::Telemetry};
 

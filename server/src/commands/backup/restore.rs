@@ -15,8 +15,9 @@ use super::{
     schema_flags,
 };
 use crate::{
-    commands::{client, output},
+    commands::output,
     database::{Database, DatabaseArgs},
+    serve::local,
 };
 
 const EMPTY_SCHEMAS: &str = include_str!("empty_schemas.sql");
@@ -46,7 +47,7 @@ pub async fn run(Args { file, overwrite, database }: Args) -> anyhow::Result<()>
     load(&programs, &database, &file, overwrite).context("nothing was restored")?;
     let finish = async {
         let mut connection = database.connect_migrated().await?;
-        client::renew_local_token(&database, &mut connection).await
+        local::renew_token(&database, &mut connection).await
     };
     finish.await.context("the backup has been restored, but could not be made ready to serve")?;
     Ok(output::print(format!("Restored {name}"))?)
