@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-const CLOCK_SKEW: Duration = Duration::from_secs(300);
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 pub struct Keys(pub IdempotencyLayer);
 

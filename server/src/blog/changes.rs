@@ -23,8 +23,8 @@ use crate::{
     },
 };
 
-/// A new post with an older date is being moved in, not published, and announces nothing. One with
-/// a later date has its caller's "now", after whatever retries it took.
+/// A new post that is dated longer ago than this is taken for an import, and sends no
+/// `post.published`. The margin is for a caller who dated it "now" and then had to retry.
 const RECENT: TimeDelta = TimeDelta::minutes(15);
 
 /// What a write did to its post.
@@ -117,8 +117,10 @@ impl Changes {
         let (slug, is_deleted) = (latest.post.slug.clone(), latest.is_deleted());
         let mut changes = Self::new(clock, vec![latest]);
         let (post, _) = changes.revise(&slug, revision, &Mask::all(), true, traceparent)?;
-        // A deleted post has no row to update.
-        changes.posts.values_mut().filter(|_| is_deleted).for_each(|entry| entry.read = None);
+        if is_deleted {
+            // It has no row to update, so it is inserted like a new post.
+            changes.posts.values_mut().for_each(|entry| entry.read = None);
+        }
         Ok((changes, post))
     }
 

@@ -11,8 +11,9 @@ use crate::{
     rpc::{field, paging},
 };
 
-/// Up to $2 counts of one kind of label, after the value $1. They trail the posts, so `$is_current`
-/// confirms that a value still has a visible post. A semicolon sorts just after a colon.
+/// Up to $2 counts of one kind of label, after the value $1. Counts lag behind the posts, so
+/// `$is_current` confirms that a value still has a visible post. The range ends at `kind;`, since a
+/// semicolon sorts just after a colon.
 macro_rules! counts {
     ($kind:literal, $is_current:expr) => {
         IndexedQuery {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::revisions::REMOVE;
 use crate::rpc::time::Time;
 
-const KEPT_AFTER_DELETION: Duration = Duration::from_secs(30 * 24 * 3600);
+const KEPT_AFTER_DELETION: Duration = Duration::from_hours(30 * 24);
 const BATCH: usize = 50;
 
 pub const LOCK_EXPIRED: IndexedQuery = IndexedQuery {

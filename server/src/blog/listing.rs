@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{
     filter::{By, Filter},
     lookup::unknown,
-    ranges::{self, Orders},
+    ranges::{self, Queries},
     row,
 };
 use crate::{
@@ -98,7 +98,7 @@ impl Listing {
         };
         let starts = near.map(|time| Position(time, Uuid::max())).into_iter().chain(self.after);
         let start = if *is_oldest_first { starts.max() } else { starts.min() };
-        let range = |Orders { newest, oldest }| {
+        let range = |Queries { newest, oldest }| {
             sqlx::query(if *is_oldest_first { oldest.sql } else { newest.sql })
                 .bind(filter.state)
                 .bind(start.map(|Position(time, _)| time))

@@ -35,7 +35,7 @@ macro_rules! select_where {
     };
 }
 
-/// The order rules out the other indexes that have `id`, which cost the same on a tiny table.
+/// `ORDER BY` rules out the other indexes that have `id`, which cost the same on a tiny table.
 pub const BY_ID: IndexedQuery = IndexedQuery {
     name: "get posts by id",
     sql: select_where!("id = ANY($1) ORDER BY id"),

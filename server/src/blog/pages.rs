@@ -34,6 +34,7 @@ pub struct Page {
 pub enum TokenUse {
     /// The last page has no token.
     NextPage,
+    /// Every page that has a post has a token, from which a stream can resume.
     Resume,
 }
 

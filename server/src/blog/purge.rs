@@ -29,7 +29,7 @@ struct Purged {
     slugs: Vec<String>,
 }
 
-/// A post that is not found is swept for too: one that 0.1.0 deleted has copies but no revision.
+/// Sweeps even if the post is not found: one that 0.1.0 deleted has copies but no revision.
 pub async fn run(
     engine: &Engine,
     pool: &PgPool,

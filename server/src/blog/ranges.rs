@@ -157,7 +157,7 @@ macro_rules! listing {
                 " FROM posts WHERE is_published ORDER BY published_at, id OFFSET 200 LIMIT 1"
             ),
         ];
-        Orders {
+        Queries {
             newest: IndexedQuery {
                 name: $name,
                 sql: page!(DESC, $posts),
@@ -174,20 +174,20 @@ macro_rules! listing {
     }};
 }
 
-/// One listing, in each order.
-pub struct Orders {
+/// The queries of one listing: newest first, and oldest first.
+pub struct Queries {
     pub newest: IndexedQuery,
     pub oldest: IndexedQuery,
 }
 
-pub const ALL: Orders = listing!("list posts", "posts_by_time", all, "");
-pub const BY_FEATURED: Orders =
+pub const ALL: Queries = listing!("list posts", "posts_by_time", all, "");
+pub const BY_FEATURED: Queries =
     listing!("list featured posts", "posts_by_featured", by_featured, ", true");
-pub const BY_AUTHOR: Orders =
+pub const BY_AUTHOR: Queries =
     listing!("list posts by author", "posts_by_author", by_author, ", author_id");
-pub const BY_TAG: Orders =
+pub const BY_TAG: Queries =
     listing!("list posts by tag", "posts_by_tag", by_tag, ", coalesce(tags[1], 'tag')");
-pub const DELETED: Orders =
+pub const DELETED: Queries =
     listing!("list deleted posts", "posts_by_deletion", deleted, ", NULL, NULL, NULL");
 
 /// The other range that a listing by author reads.

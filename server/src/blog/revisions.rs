@@ -114,7 +114,7 @@ pub async fn lock_live_or_deleted(
     connection: &mut PgConnection,
     id: Uuid,
 ) -> Result<Option<Stored>, Status> {
-    // A last revision that is not marked as deleted means a restoration between the two looks.
+    // If the last revision is not marked as deleted, the post was restored between the two queries.
     for _ in 0..3 {
         if let Some(live) = edit::lock(connection, id).await? {
             return Ok(Some(live));

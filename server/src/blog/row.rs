@@ -26,7 +26,7 @@ macro_rules! post_columns {
 
 pub(super) use crate::post_columns;
 
-/// How many they are.
+/// How many columns [`post_columns`] has.
 pub(super) const COLUMNS: usize = 18;
 
 pub fn post(row: &PgRow) -> sqlx::Result<Post> {
@@ -84,7 +84,7 @@ impl Stored {
         Self::with(post(&row)?, &row)
     }
 
-    /// From those and `delete_time`.
+    /// From the columns of a post, `is_unannounced` and `delete_time`.
     pub fn from_revision(row: PgRow) -> sqlx::Result<Self> {
         Self::with(revision(&row)?, &row)
     }

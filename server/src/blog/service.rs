@@ -1,4 +1,5 @@
-//! Routes the calls of BlogService to their logic. The pipeline sends the busiest reads straight to `Reads`.
+//! Routes each RPC of BlogService to its handler. The pipeline sends GetPost, ListPosts and
+//! StreamPosts straight to `Reads`.
 
 use futures_util::stream::Empty;
 use onceward_api::v1::{blog_service_server::BlogService, *};

@@ -21,7 +21,7 @@ use crate::{
     rpc::errors::SHUTTING_DOWN,
 };
 
-/// A stalled stream holds two pages of its client's share, so its pages are shorter.
+/// Half of a listing's page, since a stalled stream keeps two pages in memory.
 const PAGE_BYTES: usize = 1 << 20;
 
 /// Framed messages, each at most a page long.

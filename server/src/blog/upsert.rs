@@ -24,8 +24,8 @@ use crate::{
     rpc::{errors::SLUG_TAKEN, field},
 };
 
-/// A small request can name a large post. If a group's posts have more content than this, it reads
-/// none, which fails it, and its members run alone.
+/// A small request can name a large post. If a group's posts have more content than this, the query
+/// returns NULL for it. That fails the group, and its members then run one by one.
 const MAX_READ_BYTES: i64 = 4 << 20;
 
 macro_rules! select {

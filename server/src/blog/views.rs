@@ -1,4 +1,4 @@
-//! RecordView: an increment, made safe by its key and fast by its group.
+//! RecordView: adds one to a post's view count, for a group of requests in one statement.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,7 @@ use crate::rpc::field;
 /// Adds $2 views to the visible posts $1, and returns the counts from before. `IS TRUE` keeps the
 /// planner from taking the test of visibility for a reason to use a listing's index. A group's
 /// transaction may be older than its members, so `now()` could miss a post that they have seen.
-/// The index gives up the posts in the order of their ids, so groups do not deadlock.
+/// The index returns the posts in the order of their ids, so groups do not deadlock.
 pub const COUNT: IndexedQuery = IndexedQuery {
     name: "count views",
     sql: "UPDATE posts

@@ -45,7 +45,7 @@ pub(super) async fn read(connection: &mut PgConnection) -> sqlx::Result<Vec<Reco
     .await
 }
 
-/// Replaces the trace of any earlier attempt. The primary key refuses a migration that was applied.
+/// Replaces the record of any earlier attempt. The primary key refuses an applied migration.
 pub(super) async fn start(
     connection: &mut PgConnection,
     migration: &Migration,
@@ -55,7 +55,7 @@ pub(super) async fn start(
          WHERE applied_at IS NULL AND (checksum = $1 OR number = $2 OR name = $3)",
         "INSERT INTO migrations (checksum, number, name) VALUES ($1, $2, $3)",
     ] {
-        about(migration, sql).execute(&mut *connection).await?;
+        bind_migration(migration, sql).execute(&mut *connection).await?;
     }
     Ok(())
 }
@@ -89,10 +89,11 @@ pub(super) async fn rekey(
 ) -> sqlx::Result<()> {
     let sql = "UPDATE migrations SET checksum = $1, number = $2, name = $3
                WHERE checksum = $4";
-    about(migration, sql).bind(recorded).execute(connection).await.map(drop)
+    bind_migration(migration, sql).bind(recorded).execute(connection).await.map(drop)
 }
 
-fn about<'a>(
+/// Binds the checksum, the number and the name as $1 to $3.
+fn bind_migration<'a>(
     migration: &'a Migration,
     sql: &'static str,
 ) -> sqlx::query::Query<'a, sqlx::Postgres, sqlx::postgres::PgArguments> {

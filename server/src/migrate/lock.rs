@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 const KEY: i64 = i64::from_be_bytes(*b"oncewmig");
 const POLL: Duration = Duration::from_millis(50);
 /// Long enough for another replica to index a large table.
-const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
+const MAX_WAIT: Duration = Duration::from_hours(1);
 
 /// Polls, because a statement that blocked on the lock would keep its snapshot. The holder's
 /// `CREATE INDEX CONCURRENTLY` waits for every older snapshot, and the two would deadlock.

@@ -1,7 +1,7 @@
 //! Applies the migrations, and records each in a ledger.
 //!
 //! The ledger's key is a migration's content, not its number, so renumbering a file cannot make it
-//! run again. The key stops the bookkeeping from repeating, and a lock stops the work from doing so.
+//! run again. A lock keeps two processes from running the same migration.
 
 mod citus;
 mod history;

@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use super::{history::Migration, ledger};
 use crate::site::Site;
 
-/// Requests queue behind a change that waits for its table, so it waits briefly and comes back.
+/// Requests queue behind a migration that waits for a lock, so it waits briefly and tries again.
 const LOCK_ATTEMPTS: u32 = 60;
 const LOCK_PAUSE: Duration = Duration::from_secs(1);
 
@@ -23,7 +23,7 @@ pub(super) async fn run(
     tracing::info!(migration = %label, "applying a migration");
     ledger::start(connection, migration).await?;
     let outcome = if migration.transactional {
-        between_requests(connection, site, migration).await
+        retry_while_busy(connection, site, migration).await
     } else {
         without_transaction(connection, migration).await
     };
@@ -36,7 +36,7 @@ pub(super) async fn run(
     Err(anyhow!("migration {label} failed: {cause}. Remove the cause and run `onceward migrate`"))
 }
 
-async fn between_requests(
+async fn retry_while_busy(
     connection: &mut PgConnection,
     site: &Site,
     migration: &Migration,

@@ -56,15 +56,15 @@ impl Entry {
 /// One entry for each migration of the history, in order, and then one for each unknown record.
 /// `migrating` says whether some other process holds the lock.
 pub(super) fn compare(history: &History, mut records: Vec<Record>, migrating: bool) -> Vec<Entry> {
-    // Content is the surest sign, so every migration is matched by it before any is by its label.
+    // Content is the most reliable, so every migration is matched by it before any by its label.
     // Matching by name keeps one that was both renumbered and edited from running again.
-    let signs: [fn(&Migration, &Record) -> bool; 3] = [
+    let matchers: [fn(&Migration, &Record) -> bool; 3] = [
         |migration, record| record.checksum == migration.checksum,
         |migration, record| record.label.name == migration.label.name,
         |migration, record| record.label.number == migration.label.number,
     ];
     let mut pairs: Vec<_> = history.iter().map(|migration| (migration, None)).collect();
-    for same in signs {
+    for same in matchers {
         for (migration, found) in pairs.iter_mut().filter(|(_, found)| found.is_none()) {
             let position = records.iter().position(|record| same(migration, record));
             *found = position.map(|position| records.remove(position));

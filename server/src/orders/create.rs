@@ -38,17 +38,17 @@ pub struct CreateOrder {
 }
 
 /// A request that has passed every check that needs no database.
-pub struct Basket {
+pub struct NewOrder {
     request: CreateOrderRequest,
     traceparent: Option<String>,
 }
 
 impl BatchHandler for CreateOrder {
     type Request = CreateOrderRequest;
-    type Input = Basket;
+    type Input = NewOrder;
     type Response = Order;
 
-    fn parse(&self, _: &str, mut request: CreateOrderRequest) -> Result<Basket, Status> {
+    fn parse(&self, _: &str, mut request: CreateOrderRequest) -> Result<NewOrder, Status> {
         field::name("customer_id", &request.customer_id)?;
         fields::lines(&request.lines)?;
         fields::adjustments(&request.adjustments)?;
@@ -58,30 +58,30 @@ impl BatchHandler for CreateOrder {
         if let Some(total) = &request.expected_total {
             field::money("expected_total", total)?;
         }
-        Ok(Basket { request, traceparent: trace::current() })
+        Ok(NewOrder { request, traceparent: trace::current() })
     }
 
-    fn rows(&self, basket: &Basket) -> Vec<String> {
-        basket.request.lines.iter().map(|line| line.sku.clone()).collect()
+    fn rows(&self, new: &NewOrder) -> Vec<String> {
+        new.request.lines.iter().map(|line| line.sku.clone()).collect()
     }
 
     async fn run(
         &self,
         transaction: &mut PgConnection,
-        baskets: Vec<Basket>,
+        orders: Vec<NewOrder>,
     ) -> BatchResult<Order> {
-        let baskets = Vec::from_iter(&baskets);
-        let mut stock = Stock::lock(transaction, &skus(&baskets)).await?;
-        let (results, writes) = self.place_all(&baskets, &mut stock);
+        let orders = Vec::from_iter(&orders);
+        let mut stock = Stock::lock(transaction, &skus(&orders)).await?;
+        let (results, writes) = self.place_all(&orders, &mut stock);
         self.products.remember(stock.current());
         writes.run(transaction, "place orders").await.map(|()| results)
     }
 }
 
 impl PreparedHandler for CreateOrder {
-    async fn prepare(&self, baskets: &[&Basket]) -> sqlx::Result<Prepared<Order>> {
-        let mut stock = self.products.get(skus(baskets)).await?;
-        let (results, writes) = self.place_all(baskets, &mut stock);
+    async fn prepare(&self, orders: &[&NewOrder]) -> sqlx::Result<Prepared<Order>> {
+        let mut stock = self.products.get(skus(orders)).await?;
+        let (results, writes) = self.place_all(orders, &mut stock);
         Ok(Prepared { responses: results.into_iter().map(Result::ok).collect(), writes })
     }
 }
@@ -93,11 +93,11 @@ impl CreateOrder {
 
     fn place_all(
         &self,
-        baskets: &[&Basket],
+        orders: &[&NewOrder],
         stock: &mut Stock,
     ) -> (Vec<Result<Order, Status>>, Writes) {
         let (now, mut events) = (time::from_system(self.clock.now()), Events::default());
-        let results = Vec::from_iter(baskets.iter().map(|Basket { request, traceparent }| {
+        let results = Vec::from_iter(orders.iter().map(|NewOrder { request, traceparent }| {
             let order = self.place(request.clone(), stock, now)?;
             events.order(OrderEvent::Created, &order, traceparent.clone());
             Ok(order)
@@ -172,8 +172,8 @@ impl CreateOrder {
     }
 }
 
-fn skus<'a>(baskets: &[&'a Basket]) -> Vec<&'a str> {
-    baskets.iter().flat_map(|basket| &basket.request.lines).map(|line| &*line.sku).collect()
+fn skus<'a>(orders: &[&'a NewOrder]) -> Vec<&'a str> {
+    orders.iter().flat_map(|new| &new.request.lines).map(|line| &*line.sku).collect()
 }
 
 fn insert(writes: &mut Writes, orders: Vec<&Order>) {

@@ -21,7 +21,7 @@ use crate::{
 const BATCH: usize = 100;
 /// Orders that are being placed may be waiting for the locks that this transaction holds.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(50);
-/// Beyond this many, a product that is locked at one look is taken to be stuck.
+/// A pass waits for the locks of this many products. The other locked ones count as stuck.
 const MAX_PROBES: usize = 10;
 
 /// $4 has a pattern for each product whose orders are left for later.
@@ -44,13 +44,14 @@ pub struct Expiry {
     clock: Clock,
     notifier: Notifier,
     window: PollWindow,
-    /// The products that may be locked for long, so that their stock cannot be put back.
-    suspects: Mutex<BTreeSet<String>>,
+    /// The products of a batch that timed out on a lock. While one stays locked, its orders are
+    /// skipped, since their stock cannot be put back.
+    maybe_stuck: Mutex<BTreeSet<String>>,
 }
 
 impl Expiry {
     pub fn new(pool: PgPool, clock: Clock, notifier: Notifier) -> Self {
-        Self { pool, clock, notifier, window: PollWindow::default(), suspects: Mutex::default() }
+        Self { pool, clock, notifier, window: PollWindow::default(), maybe_stuck: Mutex::default() }
     }
 
     pub async fn pass(&self) -> sqlx::Result<Next> {
@@ -68,7 +69,7 @@ impl Expiry {
             match save_all(&mut transaction, &mut orders, Some(OrderEvent::Expired)).await {
                 Err(error) if is_lock_timeout(&error) => {
                     let lines = orders.iter().flat_map(|order| &order.lines);
-                    lock(&self.suspects).extend(lines.map(|line| line.sku.clone()));
+                    lock(&self.maybe_stuck).extend(lines.map(|line| line.sku.clone()));
                     return Ok(Next::After(Duration::from_millis(100)));
                 }
                 saved => saved?,
@@ -85,23 +86,24 @@ impl Expiry {
         Ok(Next::After(Duration::from_millis(500)))
     }
 
-    /// Narrows the suspects down to those that stay locked. A busy product is locked nearly all the
-    /// time too, but is had after a short wait.
+    /// Returns the products that are still locked, and forgets the others. A product that sells
+    /// fast is nearly always locked too, but a short wait gets its lock.
     async fn stuck_products(&self) -> sqlx::Result<BTreeSet<String>> {
-        let mut stuck = lock(&self.suspects).clone();
+        let mut stuck = lock(&self.maybe_stuck).clone();
         if stuck.is_empty() {
             return Ok(stuck);
         }
         let skus = Vec::from_iter(stuck.iter().map(String::as_str));
-        let free = Stock::lock_free(&mut *self.pool.acquire().await?, &skus).await?;
+        let free = Stock::try_lock(&mut *self.pool.acquire().await?, &skus).await?;
         stuck.retain(|sku| !free.has(sku));
         for sku in Vec::from_iter(stuck.iter().take(MAX_PROBES).cloned()) {
             match Stock::lock(&mut *self.begin().await?, &[&sku]).await {
+                Ok(_) => _ = stuck.remove(&sku),
                 Err(error) if is_lock_timeout(&error) => {}
-                locked => _ = locked.map(|_| stuck.remove(&sku))?,
+                Err(error) => return Err(error),
             }
         }
-        lock(&self.suspects).clone_from(&stuck);
+        lock(&self.maybe_stuck).clone_from(&stuck);
         Ok(stuck)
     }
 

@@ -1,7 +1,7 @@
 //! Changes to an order after it is placed.
 //!
-//! Stock follows from the order's [holdings](super::holdings), under the order's lock. So it moves exactly once,
-//! whichever of a cancellation, an expiry, a refund and a fulfilment gets there first.
+//! Stock follows from the order's [holdings](super::holdings), under the order's lock. So it moves
+//! exactly once, whichever of a cancellation, an expiry, a refund and a fulfilment comes first.
 
 use std::{
     collections::BTreeMap,
@@ -81,7 +81,7 @@ pub struct LockedOrder {
     order: Order,
     /// The state in which it was last refunded in full. 0.1.0 did not record that.
     refunded_from: Option<OrderState>,
-    /// As the products' rows have them.
+    /// What the order held when it was read or last saved.
     holdings: Holdings,
 }
 

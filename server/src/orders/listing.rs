@@ -112,7 +112,7 @@ pub async fn list(
         return Err(field::invalid("end_time", "may not be before start_time"));
     }
     let size = paging::size(request.page_size)?;
-    // Every release makes the same token for a listing with no range, so it outlasts an upgrade.
+    // Without a range, the token has the form that 0.1.0 gave it, so paging survives an upgrade.
     let has_range = request.start_time.or(request.end_time).is_some();
     let asked = if has_range { json!([filter, start, end]) } else { json!(filter) };
     let before = paging::position("page_token", &asked, &request.page_token)?;

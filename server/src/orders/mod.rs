@@ -28,7 +28,7 @@ pub const QUERIES: &[IndexedQuery] = &[
     upsert_product::UPDATE,
     product_cache::LOAD,
     stock::READ,
-    stock::LOCK_FREE,
+    stock::TRY_LOCK,
     stock::LOCK,
     stock::MOVE,
     listing::GET,

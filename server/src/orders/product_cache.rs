@@ -1,7 +1,8 @@
 //! Remembers products, so that a group of orders can be priced without a round trip.
 //!
 //! An entry may be stale. The statement that places the orders checks it, and if it is wrong, the
-//! orders are placed under locks, which corrects it. Nothing is ever refused on its word.
+//! orders are placed under locks, which corrects it. An order that an entry would refuse is tried
+//! under locks too.
 
 use std::{
     collections::HashMap,

@@ -39,7 +39,7 @@ macro_rules! select {
 pub const READ: IndexedQuery = select!("read products", "");
 /// Products are locked in the order of their SKUs, and after any order, so nothing deadlocks.
 pub const LOCK: IndexedQuery = select!("lock products", " FOR NO KEY UPDATE");
-pub const LOCK_FREE: IndexedQuery =
+pub const TRY_LOCK: IndexedQuery =
     select!("lock the products that are free", " FOR NO KEY UPDATE SKIP LOCKED");
 
 /// Adds to the stock of each product that has enough, is on sale if more of it is to be reserved, and
@@ -107,8 +107,8 @@ impl Stock {
     }
 
     /// Leaves out the products that another transaction has locked.
-    pub async fn lock_free(connection: &mut PgConnection, skus: &[&str]) -> sqlx::Result<Self> {
-        Self::read(connection, LOCK_FREE, skus).await
+    pub async fn try_lock(connection: &mut PgConnection, skus: &[&str]) -> sqlx::Result<Self> {
+        Self::read(connection, TRY_LOCK, skus).await
     }
 
     async fn read(

@@ -92,7 +92,7 @@ pub async fn run(
     }
 }
 
-/// A program that knows only names and prices thus leaves the rest alone.
+/// Without a mask, the name and the price are always written, and the other fields only if set.
 fn written_by_default(product: &Product) -> Vec<&'static str> {
     let Product { description, extra, archived, .. } = product;
     let is_set = [true, true, !description.is_empty(), extra.is_some(), *archived];

@@ -46,8 +46,8 @@ pub async fn list(connection: &mut PgConnection, limit: u32) -> sqlx::Result<Vec
     sqlx::query_as(sql).bind(i64::from(limit)).fetch_all(connection).await
 }
 
-/// Each `ORDER BY` holds the planner to the index. Once it believes the table empty, it would as
-/// soon walk the primary key, and with it every row that a held snapshot keeps.
+/// Each `ORDER BY` makes the planner use the index. If the statistics say that the table is empty,
+/// it might otherwise scan the primary key, with every deleted row that an old snapshot keeps.
 pub(super) const COUNT: IndexedQuery = IndexedQuery {
     name: "count a destination's messages",
     sql: "SELECT $1::text AS destination, waiting.*, dead.* FROM (

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-const LONGEST_BACKOFF: Duration = Duration::from_secs(6 * 3600);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_BACKOFF: Duration = Duration::from_hours(6);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy)]
 pub enum Retry {
@@ -41,7 +41,7 @@ mod tests {
 
     #[test]
     fn three_days_take_26_failures() {
-        let window = Duration::from_secs(3 * 24 * 3600);
+        let window = Duration::from_hours(3 * 24);
         assert!(!exhausts(window, 25) && exhausts(window, 26));
     }
 }

@@ -88,8 +88,9 @@ async fn deliver(
     );
 }
 
-/// Retires by the server's time of five renewals ago. If the server and the database share a clock
-/// and it jumps forward, the replicas that have a destination thus renew it before it is retired.
+/// Reads the server's clock, waits for five renewals, and retires what had expired by that reading.
+/// So if a clock that the server and the database share jumps forward, the replicas that have a
+/// destination can renew it first.
 async fn retire_later(pool: &PgPool) -> sqlx::Result<Next> {
     let server_time = Utc::now();
     sleep(5 * RENEW_EVERY).await;

@@ -91,7 +91,7 @@ impl Event {
 }
 
 impl Events {
-    /// An event carries the post without its content, which is set aside here rather than copied.
+    /// An event has the post without its content. That is taken out and put back, to avoid a copy.
     pub fn post(&mut self, event: PostEvent, post: &mut Post, traceparent: Option<String>) {
         let kind = match event {
             PostEvent::Created => "post.created",

@@ -94,7 +94,7 @@ impl Recorder {
         let removed = HashSet::<_>::from_iter(store::remove(pool, destination, &delivered).await?);
         pending.retain(|outcome| !removed.contains(&outcome.id));
 
-        // A message is sent twice at once if the clock ends its hold early. One outcome is enough.
+        // If the clock jumps forward, a message may be sent twice at once. One outcome is enough.
         let mut seen = HashSet::new();
         let undelivered: Vec<_> = (pending.iter())
             .filter_map(|outcome| Some((outcome.id, outcome.undelivered.as_ref()?)))

@@ -12,7 +12,7 @@ use super::destination::{Destination, webhook_name};
 use crate::rpc::time::Time;
 
 /// How long a destination gets messages after the last replica that had it stopped.
-const ACTIVE_FOR: Duration = Duration::from_secs(3 * 24 * 3600);
+const ACTIVE_FOR: Duration = Duration::from_hours(3 * 24);
 
 /// Names and activates a server's destinations.
 ///

@@ -97,7 +97,7 @@ pub const RESCHEDULE: IndexedQuery = IndexedQuery {
 };
 
 /// A message that was scheduled while the database's clock was ahead would otherwise wait until
-/// that time really comes. Errors of less than a minute are left to pass.
+/// that time really comes. An error of less than a minute is not corrected.
 pub const CORRECT_DUE_TIMES: IndexedQuery = IndexedQuery {
     name: "correct due times after the clock went back",
     sql: "UPDATE outbox

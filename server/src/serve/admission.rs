@@ -50,7 +50,7 @@ pub enum Holder {
     HealthChecks,
     /// Reflection, and watches of health.
     OpenStreams,
-    /// Requests to the routes that are no RPCs.
+    /// Requests to the plain HTTP routes.
     PlainRoutes,
 }
 

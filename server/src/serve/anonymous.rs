@@ -31,9 +31,10 @@ pub fn admit(ticket: &mut Ticket, head: &Parts, body: Body) -> Result<Body, Stat
                 frame = body.frame() => frame,
                 () = sender.closed() => None,
             };
-            let goes_on = matches!(frame, Some(Ok(_)));
-            frame.map(|frame| sender.send(frame));
-            if !goes_on {
+            let Some(frame) = frame else { break };
+            let has_failed = frame.is_err();
+            sender.send(frame).ok();
+            if has_failed {
                 break;
             }
         }

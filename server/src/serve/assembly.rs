@@ -85,7 +85,7 @@ pub async fn start(
     Ok((pipeline, layer))
 }
 
-/// The work that the passing of time causes.
+/// The periodic jobs of the blog, the shop and the database.
 async fn scheduled_jobs(
     pool: PgPool,
     site: Site,

@@ -36,7 +36,9 @@ impl Connections {
                 Some((lock(&connection.upgrade()?.state).idle_since()?, index))
             });
             let (_, index) = idle.min()?;
-            self.open.swap_remove(index).upgrade().inspect(|idle| idle.evicted.cancel());
+            if let Some(idle) = self.open.swap_remove(index).upgrade() {
+                idle.evicted.cancel();
+            }
         }
         let state = State { calls: 0, last_call: Instant::now(), unsent: BTreeMap::new(), ids: 0 };
         let connection = Arc::new(Connection { state: state.into(), evicted: Default::default() });

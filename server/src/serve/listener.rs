@@ -25,7 +25,7 @@ use crate::flags::duration;
 
 const BACKLOG: u32 = 1024;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
-const MAX_AGE: Duration = Duration::from_secs(600);
+const MAX_AGE: Duration = Duration::from_mins(10);
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]

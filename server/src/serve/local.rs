@@ -90,7 +90,7 @@ pub(super) async fn ensure_client(dir: &Path, connection: &mut PgConnection) -> 
 /// After a restore, gives the local database's folder a token if it lacks the right one. A backup
 /// has only hashes, and services may still hold the old token, so that keeps working too.
 pub async fn renew_token(database: &Database, connection: &mut PgConnection) -> anyhow::Result<()> {
-    const INDEFINITELY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    const INDEFINITELY: Duration = Duration::from_hours(100 * 365 * 24);
     let Some(dir) = dir_of(database) else { return Ok(()) };
     let kept = token(&dir)?.map(|text| Token::new(&text));
     let needs_token = |client: &clients::Client| {

@@ -49,7 +49,11 @@ pub async fn run(settings: Settings, telemetry: &Telemetry) -> anyhow::Result<()
     // Whoever reads the first line may send a signal at once.
     let signals = Signals::listen()?;
     println!("Listening on {}", listener.url());
-    metrics.inspect(|url| println!("Metrics on {url}"));
-    welcome.as_ref().inspect(|welcome| println!("{welcome}"));
+    if let Some(url) = metrics {
+        println!("Metrics on {url}");
+    }
+    if let Some(welcome) = &welcome {
+        println!("{welcome}");
+    }
     lifecycle.run(listener, pipeline, layer, signals).await
 }

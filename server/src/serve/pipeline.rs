@@ -80,7 +80,7 @@ impl Pipeline {
         self.serve_anonymous(holder, request, self.services.clone()).await
     }
 
-    /// What is no RPC needs no token either.
+    /// Plain HTTP routes, such as the one for Stripe's events, need no token either.
     async fn serve_plain(&self, request: Request<Body>) -> Response<Body> {
         let served = self.serve_anonymous(Holder::PlainRoutes, request, self.plain.clone()).await;
         served.unwrap_or_else(error_response)

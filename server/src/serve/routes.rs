@@ -30,7 +30,8 @@ const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
 /// Short, so that a row that stays locked holds up only the writes that need it.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// The layer with its groups, and the handler that lone orders share with theirs.
+/// The layer with its grouped methods. `CreateOrder` is returned too, so that an order placed
+/// outside a group uses the same product cache.
 pub fn idempotency(
     pool: PgPool,
     reader: &Reader,
@@ -74,7 +75,7 @@ pub fn services(
     Ok(layer.layer(routes.prepare()))
 }
 
-/// The routes that are no RPCs. They are reached without a token, so each checks its own callers.
+/// The plain HTTP routes. They are reached without a token, so each checks its own callers.
 pub fn plain() -> axum::Router {
     axum::Router::new().fallback(async || not_found())
 }

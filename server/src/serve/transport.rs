@@ -32,7 +32,7 @@ use super::{
 
 /// For the first bytes, and again for the TLS handshake.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const IDLE_TIMEOUT: Duration = Duration::from_mins(5);
 const BETWEEN_PINGS: Duration = Duration::from_secs(60);
 /// The least that HTTP/2 recommends, and what clients assume until they are told.
 const MIN_STREAMS: u32 = 100;
@@ -61,7 +61,7 @@ impl Transport {
         connection: Arc<Connection>,
     ) -> io::Result<()> {
         socket.set_nodelay(true)?;
-        // Otherwise the kernel takes megabytes for each reader that has stalled, out of our sight.
+        // Otherwise the kernel buffers megabytes for each stalled reader, which nothing counts.
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&socket).set_tcp_notsent_lowat(128 << 10)?;
         let starts_with_preface = timeout(HANDSHAKE_TIMEOUT, peek_preface(&socket)).await??;
