@@ -2,10 +2,10 @@ import { timestampDate, timestampFromDate, timestampFromMs } from "@bufbuild/pro
 import { type Context, Hono } from "hono";
 import { raw } from "hono/html";
 import MarkdownIt from "markdown-it";
-import { type Post, PostGrouping, PostOrder } from "./gen/onceward/v1/blog_pb";
-import { blog, call, shop } from "./onceward";
-import { Page } from "./page";
-import { ProductCard } from "./shop";
+import { type Post, PostGrouping, PostOrder } from "./gen/onceward/v1/blog_pb.js";
+import { blog, call, shop } from "./onceward.js";
+import { Page } from "./page.js";
+import { ProductCard } from "./shop.js";
 
 // It shows any HTML in a post as text, and makes no link to a `javascript:` address.
 const markdown = new MarkdownIt({ html: false });
@@ -21,9 +21,10 @@ export const blogRoutes = new Hono();
 blogRoutes.get("/", async (c) => {
   const [page, tags, { products }] = await Promise.all([
     call(blog.listPosts, paging(c)),
-    call(blog.countPosts, { by: PostGrouping.TAG, pageSize: 30 }),
+    call(blog.countPosts, { by: PostGrouping.TAG, pageSize: 1000 }),
     call(shop.listProducts, { pageSize: 1 }),
   ]);
+  const topTags = tags.counts.toSorted((a, b) => Number(b.count - a.count)).slice(0, 30);
   return c.html(
     <Page>
       <div class="columns">
@@ -33,7 +34,7 @@ blogRoutes.get("/", async (c) => {
             <ProductCard product={product} />
           ))}
           <nav class="tags">
-            {tags.counts.map(({ value, count }) => (
+            {topTags.map(({ value, count }) => (
               <a href={tagPath(value)}>
                 {value} <small>{String(count)}</small>
               </a>

@@ -1,9 +1,9 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { Context } from "hono";
 import { html as xml } from "hono/html";
-import { postPath } from "./blog";
-import { blog, call } from "./onceward";
-import { SITE_NAME } from "./page";
+import { postPath } from "./blog.js";
+import { blog, call } from "./onceward.js";
+import { SITE_NAME } from "./page.js";
 
 const iso = (time?: Timestamp) => (time ? timestampDate(time) : new Date()).toISOString();
 

@@ -5,11 +5,11 @@ import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { csrf } from "hono/csrf";
 import { HTTPException } from "hono/http-exception";
-import { blogRoutes } from "./blog";
-import { feed } from "./feed";
-import { errorInfo } from "./onceward";
-import { Page } from "./page";
-import { shopRoutes } from "./shop";
+import { blogRoutes } from "./blog.js";
+import { feed } from "./feed.js";
+import { errorInfo } from "./onceward.js";
+import { Page } from "./page.js";
+import { shopRoutes } from "./shop.js";
 
 const notFound = (c: Context) => c.html(<Page title="There is no such page" />, 404);
 

@@ -2,9 +2,9 @@
 
 import { type CallOptions, ConnectError, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
-import { type ErrorInfo, ErrorInfoSchema } from "./gen/google/rpc/error_info_pb";
-import { BlogService } from "./gen/onceward/v1/blog_pb";
-import { OrderService } from "./gen/onceward/v1/orders_pb";
+import { type ErrorInfo, ErrorInfoSchema } from "./gen/google/rpc/error_info_pb.js";
+import { BlogService } from "./gen/onceward/v1/blog_pb.js";
+import { OrderService } from "./gen/onceward/v1/orders_pb.js";
 
 const ATTEMPTS = 6;
 

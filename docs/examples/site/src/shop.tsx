@@ -1,7 +1,7 @@
 import { type Context, Hono } from "hono";
-import { type Money, OrderState, type Product } from "./gen/onceward/v1/orders_pb";
-import { call, errorInfo, shop } from "./onceward";
-import { Page } from "./page";
+import { type Money, OrderState, type Product } from "./gen/onceward/v1/orders_pb.js";
+import { call, errorInfo, shop } from "./onceward.js";
+import { Page } from "./page.js";
 
 // The sandbox's cards. A real shop gets a payment method from Stripe's form.
 const CARDS = {

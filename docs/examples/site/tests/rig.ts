@@ -12,8 +12,8 @@ import { after } from "node:test";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
 import { chromium } from "playwright-core";
-import { BlogService } from "../src/gen/onceward/v1/blog_pb";
-import { OrderService } from "../src/gen/onceward/v1/orders_pb";
+import { BlogService } from "../src/gen/onceward/v1/blog_pb.js";
+import { OrderService } from "../src/gen/onceward/v1/orders_pb.js";
 
 const folder = mkdtempSync(join(tmpdir(), "onceward-site-"));
 const isInherited = ([name]: [string, unknown]) =>
@@ -74,7 +74,7 @@ const proxy = createServer((request, response) => {
 await once(proxy.listen(0, "127.0.0.1"), "listening");
 
 const client = ["client", "add", "site", "--scope", "blog.read", "--scope", "orders.write"];
-const site = await start(process.execPath, ["--import", "tsx", "src/main.tsx"], {
+const site = await start(process.execPath, ["dist/src/main.js"], {
   ONCEWARD_SERVER: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`,
   ONCEWARD_TOKEN: execFileSync("onceward", [...client, "--data-dir", folder], { env })
     .toString()

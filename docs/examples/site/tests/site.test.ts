@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { EventEmitter, once } from "node:events";
-import { afterEach, test } from "node:test";
+import { afterEach, mock, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
-import { OrderState } from "../src/gen/onceward/v1/orders_pb";
-import { blog, network, page, shop } from "./rig";
+import { OrderState } from "../src/gen/onceward/v1/orders_pb.js";
+import { blog, network, page, shop } from "./rig.js";
 
 const MARKUP = `<img src=x onerror="document.title='run'"> & </title><script>alert(1)</script>`;
 const TAG = "<b>a/b?</b>";
@@ -117,6 +117,38 @@ test("a post's text stays text, on every page and in the feed", async () => {
     return Array.from(found, (element) => element.textContent);
   }, feed);
   assert.deepEqual([entries.length, entries[0]], [12, `Oolong ${MARKUP}`]);
+});
+
+test("the home page has the most used tags first", async () => {
+  await page.goto("/");
+  await reloadUntil(".tags a", 2);
+  assert.deepEqual(await page.locator(".tags a").allTextContents(), ["diary 11", `${TAG} 1`]);
+});
+
+test("a renamed post's old link leads to its new one", async () => {
+  const { id } = await blog.getPost({ by: { case: "slug", value: "day-15" } });
+  await blog.updatePost({ post: { id, slug: "fifteenth" }, updateMask: { paths: ["slug"] } });
+  await page.goto("/posts/day-15");
+  assert.deepEqual([new URL(page.url()).pathname, await heading()], ["/posts/fifteenth", "Day 15"]);
+});
+
+test("each page takes a fixed number of calls", async () => {
+  const expected = {
+    "/": 3,
+    "/posts/day-12": 3,
+    "/search?q=tea": 1,
+    "/tags/diary": 1,
+    "/archive": 1,
+    "/archive/2024-01": 1,
+    "/feed.xml": 1,
+    "/shop": 1,
+  };
+  for (const [path, count] of Object.entries(expected)) {
+    const calls = mock.fn(() => true);
+    network.passes = calls;
+    assert.equal((await page.request.get(path)).status(), 200, path);
+    assert.equal(calls.mock.callCount(), count, path);
+  }
 });
 
 test("a draft is not found, and a damaged link is a bad request", async () => {
