@@ -12,7 +12,11 @@ from onceward.v1 import orders_pb2 as orders
 from onceward.v1.orders_pb2_grpc import OrderServiceStub
 
 SERVICE_CONFIG = Path(__file__).parents[3] / "proto" / "service_config.json"
-MAY_PASS = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.ABORTED, grpc.StatusCode.DEADLINE_EXCEEDED}
+RETRYABLE = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.ABORTED,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+}
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -40,22 +44,22 @@ def write(
     *,
     token: str,
     key: str,
-    patience: float = 60,
+    retry_for: float = 60,
 ) -> tuple[Response, bool]:
     """Returns the response to a write, and whether it was a replay.
 
     The channel stops after five attempts, and once response headers have arrived. This loop goes
-    on from there, with the same key, and starts no call after `patience` seconds.
+    on from there, with the same key, and starts no call after `retry_for` seconds.
     """
     metadata = (("authorization", f"Bearer {token}"), ("idempotency-key", key))
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + retry_for
     while True:
         try:
             response, call = method.with_call(request, metadata=metadata)
             return response, ("idempotent-replayed", "true") in call.initial_metadata()
         except grpc.RpcError as error:
             time_is_up = time.monotonic() >= deadline
-            if is_final(error) or error.code() not in MAY_PASS or time_is_up:
+            if is_final(error) or error.code() not in RETRYABLE or time_is_up:
                 raise
         time.sleep(random.uniform(0.5, 1.5))
 

@@ -1,4 +1,4 @@
-"""With `patience=0`, `write` makes one call, so any retry is the channel's own."""
+"""With `retry_for=0`, `write` makes one call, so any retry is the channel's own."""
 
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
@@ -61,7 +61,7 @@ def test_the_example_gets_the_same_order_when_it_runs_again(server, monkeypatch,
 def test_the_channel_alone_recovers_a_dropped_response(shop, proxy):
     proxy.cuts = [HEADERS]
 
-    order, replayed = shop.order_one(patience=0)
+    order, replayed = shop.order_one(retry_for=0)
 
     assert replayed
     assert shop.placed() == [order]
@@ -71,7 +71,7 @@ def test_the_channel_alone_recovers_the_response_to_a_large_post(shop, channel, 
     request = blog.CreatePostRequest(post=blog.Post(title="Large", content="a" * (1 << 20)))
     proxy.cuts = [HEADERS]
 
-    post, replayed = shop.write(BlogServiceStub(channel).CreatePost, request, patience=0)
+    post, replayed = shop.write(BlogServiceStub(channel).CreatePost, request, retry_for=0)
 
     assert replayed
     assert post.content == request.post.content
@@ -85,7 +85,7 @@ def test_the_channel_gives_up_on_some_losses_although_the_order_stands(shop, pro
     proxy.cuts = list(cuts)
 
     with pytest.raises(grpc.RpcError) as raised:
-        shop.order_one(patience=0)
+        shop.order_one(retry_for=0)
 
     assert raised.value.code() == grpc.StatusCode.UNAVAILABLE
     assert not is_final(raised.value)
@@ -134,7 +134,7 @@ def test_the_channel_retries_a_request_in_progress_under_its_key():
     try:
         with connect(f"127.0.0.1:{port}") as channel:
             create = OrderServiceStub(channel).CreateOrder
-            order, _ = write(create, orders.CreateOrderRequest(), token="t", key="k", patience=0)
+            order, _ = write(create, orders.CreateOrderRequest(), token="t", key="k", retry_for=0)
     finally:
         stand_in.stop(None)
 
