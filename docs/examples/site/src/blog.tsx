@@ -1,30 +1,34 @@
 import { timestampDate, timestampFromDate, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { footnote } from "@mdit/plugin-footnote";
 import { type Context, Hono } from "hono";
 import { raw } from "hono/html";
 import MarkdownIt from "markdown-it";
-import { type Post, PostGrouping, PostOrder } from "./gen/onceward/v1/blog_pb.js";
+import { type Post, type PostCount, PostGrouping, PostOrder } from "./gen/onceward/v1/blog_pb.js";
 import { blog, call, shop } from "./onceward.js";
 import { Page } from "./page.js";
 import { ProductCard } from "./shop.js";
 
 // It shows any HTML in a post as text, and makes no link to a `javascript:` address.
-const markdown = new MarkdownIt({ html: false });
+const markdown = new MarkdownIt({ html: false }).use(footnote);
 const days = new Intl.DateTimeFormat("en", { dateStyle: "long", timeZone: "UTC" });
-const months = new Intl.DateTimeFormat("en", { month: "long", year: "numeric", timeZone: "UTC" });
+const monthNames = new Intl.DateTimeFormat("en", { month: "long", timeZone: "UTC" });
 
 export const postPath = (post: Post) => `/posts/${encodeURIComponent(post.slug)}`;
 const tagPath = (tag: string) => `/tags/${encodeURIComponent(tag)}`;
+const authorPath = (id: string) => `/authors/${encodeURIComponent(id)}`;
+const countBy = async (by: PostGrouping) =>
+  (await call(blog.countPosts, { by, pageSize: 1000 })).counts;
 const paging = (c: Context) => ({ pageSize: 10, pageToken: c.req.query("page") });
 
 export const blogRoutes = new Hono();
 
 blogRoutes.get("/", async (c) => {
-  const [page, tags, { products }] = await Promise.all([
+  const [page, tags, authors, { products }] = await Promise.all([
     call(blog.listPosts, paging(c)),
-    call(blog.countPosts, { by: PostGrouping.TAG, pageSize: 1000 }),
+    countBy(PostGrouping.TAG),
+    countBy(PostGrouping.AUTHOR),
     call(shop.listProducts, { pageSize: 1 }),
   ]);
-  const topTags = tags.counts.toSorted((a, b) => Number(b.count - a.count)).slice(0, 30);
   return c.html(
     <Page>
       <div class="columns">
@@ -33,13 +37,8 @@ blogRoutes.get("/", async (c) => {
           {products.map((product) => (
             <ProductCard product={product} />
           ))}
-          <nav class="tags">
-            {topTags.map(({ value, count }) => (
-              <a href={tagPath(value)}>
-                {value} <small>{String(count)}</small>
-              </a>
-            ))}
-          </nav>
+          <MostUsed label="Tags" counts={tags} path={tagPath} />
+          <MostUsed label="Authors" counts={authors} path={authorPath} />
         </aside>
       </div>
     </Page>,
@@ -100,17 +99,33 @@ blogRoutes.get("/tags/:tag{.+}", async (c) => {
   );
 });
 
+blogRoutes.get("/authors/:id{.+}", async (c) => {
+  const id = c.req.param("id");
+  const page = await call(blog.listPosts, {
+    filter: { by: { case: "authorId", value: id } },
+    ...paging(c),
+  });
+  return c.html(
+    <Page title={`Posts by ${id}`}>
+      <Posts {...page} />
+    </Page>,
+  );
+});
+
 blogRoutes.get("/archive", async (c) => {
-  const { counts } = await call(blog.countPosts, { by: PostGrouping.MONTH, pageSize: 1000 });
+  const years = Map.groupBy(await countBy(PostGrouping.MONTH), ({ value }) => value.slice(0, 4));
   return c.html(
     <Page title="Archive">
-      <nav class="months">
-        {counts.toReversed().map(({ value, count }) => (
-          <a href={`/archive/${value}`}>
-            {months.format(new Date(value))} <small>{String(count)}</small>
-          </a>
-        ))}
-      </nav>
+      {[...years].toReversed().map(([year, counts]) => (
+        <nav class="months">
+          <h2>{year}</h2>
+          {counts.map(({ value, count }) => (
+            <a href={`/archive/${value}`}>
+              {monthNames.format(new Date(value))} <small>{String(count)}</small>
+            </a>
+          ))}
+        </nav>
+      ))}
     </Page>,
   );
 });
@@ -122,7 +137,7 @@ blogRoutes.get("/archive/:month{[12]\\d{3}-\\d{2}}", async (c) => {
   const filter = { startTime: timestampFromDate(start), endTime: timestampFromMs(end) };
   const page = await call(blog.listPosts, { filter, ...paging(c) });
   return c.html(
-    <Page title={months.format(start)}>
+    <Page title={`${monthNames.format(start)} ${start.getUTCFullYear()}`}>
       <Posts {...page} />
     </Page>,
   );
@@ -150,6 +165,21 @@ function Posts(props: { posts: Post[]; nextPageToken: string; parameters?: { q: 
         )}
       </nav>
     </section>
+  );
+}
+
+function MostUsed(props: { label: string; counts: PostCount[]; path: (value: string) => string }) {
+  const top = props.counts.toSorted((a, b) => Number(b.count - a.count)).slice(0, 15);
+  if (top.length === 0) return null;
+  return (
+    <nav class="counts" aria-label={props.label}>
+      <h3>{props.label}</h3>
+      {top.map(({ value, count }) => (
+        <a href={props.path(value)}>
+          {value} <small>{String(count)}</small>
+        </a>
+      ))}
+    </nav>
   );
 }
 

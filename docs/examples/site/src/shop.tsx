@@ -129,7 +129,7 @@ export function ProductCard({ product }: { product: Product }) {
   return (
     <div class="card">
       <h2>{product.name}</h2>
-      <p>{product.description}</p>
+      {product.description && <p>{product.description}</p>}
       <a class="button" href={`/shop/${encodeURIComponent(product.sku)}`}>
         Buy for {format(product.price)}
       </a>

@@ -17,7 +17,8 @@ const publish = (day: string, post: { title: string; [field: string]: unknown })
 for (let day = 10; day <= 20; day++) {
   await publish(`2024-01-${day}`, {
     title: `Day ${day}`,
-    content: "Some **green** tea.",
+    content: "Some **green** tea.[^1]\n\n[^1]: Sencha.",
+    authorId: "ana",
     tags: ["diary"],
   });
 }
@@ -26,8 +27,10 @@ await publish("2024-02-01", {
   title: `Oolong ${MARKUP}`,
   summary: `${MARKUP}\u0001`,
   byline: MARKUP,
+  authorId: "bo",
+  coauthorIds: ["ana"],
   tags: [TAG],
-  content: `${MARKUP}\n\n[Click](javascript:alert(1))`,
+  content: `${MARKUP}\n\n[Click](javascript:alert(1))[^<b>]\n\n[^<b>]: ${MARKUP}`,
 });
 await blog.createPost({ post: { title: "Secret oolong" } });
 
@@ -78,6 +81,7 @@ test("the home page leads through every post, and a post to its neighbours", asy
 
   await follow("Day 11");
   assert.equal(await page.locator(".content strong").textContent(), "green");
+  assert.match(await page.locator(".footnotes").innerText(), /Sencha/);
   assert.deepEqual(await page.locator(".more a").allTextContents(), ["← Day 10", "Day 12 →"]);
 });
 
@@ -91,7 +95,7 @@ test("search, tags and the archive find visible posts", async () => {
 
   await follow("Archive");
   await reloadUntil(".months a", 2);
-  await follow("January 2024 11");
+  await follow("January 11");
   assert.equal((await titles())[0], "Day 20");
 });
 
@@ -119,10 +123,13 @@ test("a post's text stays text, on every page and in the feed", async () => {
   assert.deepEqual([entries.length, entries[0]], [12, `Oolong ${MARKUP}`]);
 });
 
-test("the home page has the most used tags first", async () => {
+test("the home page lists tags and authors by their number of posts, co-authored ones too", async () => {
   await page.goto("/");
-  await reloadUntil(".tags a", 2);
-  assert.deepEqual(await page.locator(".tags a").allTextContents(), ["diary 11", `${TAG} 1`]);
+  await reloadUntil(".counts a", 4);
+  const counts = await page.locator(".counts a").allTextContents();
+  assert.deepEqual(counts, ["diary 11", `${TAG} 1`, "ana 12", "bo 1"]);
+  await follow("ana 12");
+  assert.deepEqual((await titles()).slice(0, 2), [`Oolong ${MARKUP}`, "Day 20"]);
 });
 
 test("a renamed post's old link leads to its new one", async () => {
@@ -134,10 +141,11 @@ test("a renamed post's old link leads to its new one", async () => {
 
 test("each page takes a fixed number of calls", async () => {
   const expected = {
-    "/": 3,
+    "/": 4,
     "/posts/day-12": 3,
     "/search?q=tea": 1,
     "/tags/diary": 1,
+    "/authors/ana": 1,
     "/archive": 1,
     "/archive/2024-01": 1,
     "/feed.xml": 1,
