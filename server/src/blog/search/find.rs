@@ -28,7 +28,7 @@ use crate::{
         row::{self, post_columns},
     },
     database::column,
-    rpc::{errors::INTERNAL, field, paging, time::Time},
+    rpc::{errors::internal, field, paging, time::Time},
 };
 
 const MAX_RANKED: usize = 2000;
@@ -174,7 +174,7 @@ impl Searcher {
             finding.instrument(trace::database(MATCHING.name)).await.map_err(database_error)?;
         let (ranks, posts): (Vec<_>, Vec<_>) = page.into_iter().unzip();
         let results = spawn_blocking(move || with_snippets(posts, &query)).await;
-        let mut results = results.map_err(|error| INTERNAL.because(error.to_string()))?;
+        let mut results = results.map_err(|_panic| internal())?;
 
         let end =
             if paging::cut(&mut results, size) { Some(ranks[results.len() - 1]) } else { end };

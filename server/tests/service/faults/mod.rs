@@ -3,7 +3,7 @@
 //! In a `trial`, the `workload` chooses writes and `callers` send them. Afterwards the `checker`
 //! compares the callers' `history` with the `facts`. A trial needs only the addresses of servers and
 //! of their `database`. A `run` is a trial on the `rig`, which the `schedule` breaks meanwhile.
-//! `docs/guarantees.md` has the rules.
+//! `docs/fault-run.md` has the rules.
 
 mod call;
 mod callers;
@@ -43,7 +43,7 @@ async fn writes_take_effect_once_under_every_kind_of_fault() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "takes minutes; docs/guarantees.md has the command"]
+#[ignore = "takes minutes; docs/fault-run.md has the command"]
 async fn long() {
     let plan = Plan {
         seed: setting("FAULTS_SEED", 1),
