@@ -1,6 +1,6 @@
 //! What differs when the database is a Citus cluster.
 
-use sqlx::PgConnection;
+use sqlx::{PgConnection, postgres::PgDatabaseError};
 
 /// Whether the connection's database has the Citus extension.
 pub async fn has_citus(connection: &mut PgConnection) -> sqlx::Result<bool> {
@@ -8,10 +8,14 @@ pub async fn has_citus(connection: &mut PgConnection) -> sqlx::Result<bool> {
     sqlx::query_scalar(sql).fetch_one(connection).await
 }
 
-/// Whether Citus lost its connection to a worker. It gives these errors no SQLSTATE of their own.
+/// Whether Citus lost its connection to a worker. It reports that as an internal error, with any of
+/// many messages, so only the source file tells it from others.
 pub fn is_lost_worker(error: &sqlx::Error) -> bool {
-    const STARTS: [&str; 2] =
-        ["failure on connection marked as essential", "could not commit transaction"];
-    let message = error.as_database_error().map_or("", |error| error.message());
-    STARTS.iter().any(|start| message.starts_with(start))
+    const INTERNAL_ERROR: &str = "XX000";
+    const FILES: [&str; 3] =
+        ["remote_commands.c", "remote_transaction.c", "placement_connection.c"];
+    let error = error.as_database_error().and_then(|it| it.try_downcast_ref::<PgDatabaseError>());
+    error.is_some_and(|error| {
+        error.code() == INTERNAL_ERROR && error.file().is_some_and(|file| FILES.contains(&file))
+    })
 }
