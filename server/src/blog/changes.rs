@@ -182,10 +182,11 @@ impl Changes {
         let (edited, mut created): (Vec<_>, Vec<_>) = changed.partition(|(_, read)| read.is_some());
         // Slugs are taken in one order, so that groups cannot deadlock.
         created.sort_unstable_by_key(|(new, _)| &new.post.slug);
-        write(&mut writes, UPDATE, &edited, self.now);
-        write(&mut writes, INSERT, &created, self.now);
+        // These come first, so that the posts' triggers count them among the versions to keep.
         let superseded = Vec::from_iter(self.superseded.iter().map(|version| (version, None)));
         write(&mut writes, INSERT_REVISIONS, &superseded, self.now);
+        write(&mut writes, UPDATE, &edited, self.now);
+        write(&mut writes, INSERT, &created, self.now);
         self.events.save(&mut writes);
         writes
     }

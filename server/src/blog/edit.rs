@@ -3,7 +3,7 @@
 use onceward_api::v1::{DeletePostRequest, Post, UpdatePostRequest};
 use onceward_idempotency::{Clock, Writes, database_error};
 use onceward_support::{IndexedQuery, trace};
-use sqlx::PgConnection;
+use sqlx::{PgConnection, error::DatabaseError};
 use tonic::Status;
 use tracing::Instrument;
 use uuid::Uuid;
@@ -54,13 +54,16 @@ pub async fn save(
     changes: Changes,
     post: Post,
 ) -> Result<Post, Status> {
+    // By the message, since Citus does not pass on the constraint's name as a field.
+    let is_slug_taken = |error: &dyn DatabaseError| {
+        error.is_unique_violation() && error.message().contains("posts_by_slug")
+    };
     match changes.into_writes().run(connection, "update a post").await {
         Ok(()) => Ok(post),
-        Err(error) => Err(match error.as_database_error().and_then(|error| error.constraint()) {
-            // Citus appends the number of the shard.
-            Some(name) if name.starts_with("posts_by_slug") => slug_taken(&post.slug).into(),
-            _ => database_error(error),
-        }),
+        Err(sqlx::Error::Database(error)) if is_slug_taken(&*error) => {
+            Err(slug_taken(&post.slug).into())
+        }
+        Err(error) => Err(database_error(error)),
     }
 }
 

@@ -23,19 +23,23 @@ use crate::{
     rpc::{errors::NOT_FOUND, field, paging},
 };
 
-/// Up to $3 versions before $2, with content if $4.
+/// Up to $3 versions before $2, with content if $4. It ends with the one that passes $5 bytes.
 pub const LIST: IndexedQuery = IndexedQuery {
     name: "list a post's revisions",
     sql: concat!(
-        "SELECT ",
-        post_columns!("CASE WHEN $4 THEN content ELSE '' END"),
+        "SELECT * FROM (
+             SELECT *, sum(octet_length(content))
+                 OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+             FROM (SELECT ",
+        post_columns!("CASE WHEN $4 THEN content ELSE '' END AS content"),
         ", NULL AS delete_time FROM posts WHERE id = $1 AND version < $2 UNION ALL (SELECT ",
         post_columns!("CASE WHEN $4 THEN content ELSE '' END"),
         ", delete_time FROM post_revisions WHERE id = $1 AND version < $2 ORDER BY version DESC)
-         LIMIT $3"
+             LIMIT $3) AS versions
+         ) AS page WHERE coalesce(bytes_before, 0) <= $5"
     ),
     index: "post_revisions_pkey",
-    samples: &["SELECT id, 1000000, 21, false FROM post_revisions ORDER BY id LIMIT 1"],
+    samples: &["SELECT id, 1000000, 21, false, 2097152 FROM post_revisions ORDER BY id LIMIT 1"],
 };
 
 /// The latest revision up to version $2.
@@ -73,6 +77,7 @@ pub async fn list(
     let query = (sqlx::query(LIST.sql).bind(id).bind(before.unwrap_or(i64::MAX)))
         .bind(size as i64 + 1)
         .bind(with_content)
+        .bind(paging::MAX_BYTES as i64)
         .try_map(|row| row::revision(&row));
     let mut revisions = reader.fetch(LIST.name, query).await.map_err(database_error)?;
     if revisions.is_empty() && before.is_none() {

@@ -47,7 +47,8 @@ macro_rules! insert_into {
 }
 
 pub const INSERT: &str = concat!(insert_into!("posts"), " ON CONFLICT (slug) DO NOTHING");
-pub const INSERT_REVISIONS: &str = insert_into!("post_revisions");
+pub const INSERT_REVISIONS: &str =
+    concat!(insert_into!("post_revisions"), " ON CONFLICT DO NOTHING");
 
 pub const UPDATE: &str = concat!(
     "UPDATE posts AS old

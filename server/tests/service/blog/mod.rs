@@ -114,7 +114,7 @@ async fn insert_tied(deployment: &Deployment, count: usize, content_bytes: usize
 
 /// The type of each waiting event, with what `describe` says of its post.
 async fn waiting_events(deployment: &Deployment, describe: fn(Post) -> String) -> Vec<String> {
-    let sql = "SELECT ltrim(type, '+'), resource FROM onceward.outbox ORDER BY id";
+    let sql = "SELECT ltrim(type, '+'), resource FROM outbox ORDER BY id";
     let events: Vec<(String, Vec<u8>)> =
         sqlx::query_as(sql).fetch_all(&deployment.pool).await.unwrap();
     let post = |resource: &[u8]| prost::Message::decode(resource).unwrap();

@@ -51,6 +51,22 @@ async fn a_careless_upsert_is_undone_as_a_new_version() {
 }
 
 #[tokio::test]
+async fn large_revisions_are_all_listed_although_a_page_holds_few() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let (api, mut written) = (server.api(), Vec::new());
+    for (letter, bytes) in
+        [("a", 1 << 20), ("b", 1 << 20), ("c", 700_000), ("d", 1), ("e", 1 << 20)]
+    {
+        written.insert(
+            0,
+            upsert(&api, Post { content: letter.repeat(bytes), ..published("tea") }).await,
+        );
+    }
+    assert!(revisions(&api, &written[0]).await.unwrap() == written);
+}
+
+#[tokio::test]
 async fn the_last_25_versions_are_kept_even_if_one_statement_wrote_several() {
     let deployment = Deployment::new().await;
     let server = deployment.serve().await;
@@ -107,9 +123,13 @@ async fn a_post_that_was_deleted_30_days_ago_is_removed() {
     let old = replace(&api, Post { slug: "31".into(), ..old }).await;
     let recent = api.create(published("29")).await;
     join_all([remove(&api, &old), remove(&api, &recent)]).await;
-    let age = "UPDATE onceward.post_revisions SET delete_time = now() - (slug || ' days')::interval
-               WHERE delete_time IS NOT NULL";
-    deployment.execute(age).await;
+    for days in [31, 29] {
+        let age = format!(
+            "UPDATE post_revisions SET delete_time = now() - interval '{days} days'
+             WHERE slug = '{days}' AND delete_time IS NOT NULL"
+        );
+        deployment.execute(&age).await;
+    }
 
     server.restart().await;
     eventually("it is removed", async || deployment.count("onceward.post_revisions").await == 1)

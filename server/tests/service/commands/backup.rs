@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use futures_util::future::join_all;
-use onceward_postgres::testing::Cluster;
+use onceward_postgres::testing::{Cluster, TestDatabase};
 use tempfile::TempDir;
 
 use crate::{harness::*, operations::certificate::Certificate};
@@ -39,8 +39,9 @@ async fn a_deleted_data_folder_comes_back_with_its_posts_keys_and_token() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_taken_under_load_restores_to_one_moment() {
-    let (source, target, folder) =
-        (Deployment::new().await, Deployment::new().await, tempfile::tempdir().unwrap());
+    let (source, other_database) = (Deployment::new().await, TestDatabase::new().await);
+    let target = Deployment::of_site(other_database.url(), source.site.clone()).await;
+    let folder = tempfile::tempdir().unwrap();
     let (server, file) = (source.serve().await, path_in(&folder, "shop.dump"));
     let api = server.api();
     api.stock("tea", 100, 1 << 30).await;
