@@ -66,11 +66,11 @@ impl Pipeline {
         };
         let call = self.calls.start(method, request.headers());
         let timeout = protocol.timeout(request.headers());
-        let serving = self.serve(protocol, method, request, connection);
-        let serving = pin!(serving.instrument(call.span().clone()));
+        let span = call.span().clone();
+        let serving = pin!(self.serve(protocol, method, request, connection).instrument(span));
         let response = deadline::enforce(timeout, serving).await.unwrap_or_else(Status::into_http);
         let response = call.finish(response);
-        if is_grpc { response } else { protocol.respond(response).await }
+        if is_grpc { response } else { Box::pin(protocol.respond(response)).await }
     }
 
     /// Health and reflection need no token.
