@@ -1,6 +1,6 @@
 -- The whole of CreateOrder in one call. Like Onceward, it writes the key, the stock, the order and
 -- its event. Its response is the order's lines as text, which is about as long as the encoded order.
-CREATE FUNCTION place_order(
+CREATE FUNCTION public.place_order(
     name_of_key text, request bytea, new_id uuid, customer text, skus text[], quantities bigint[]
 ) RETURNS bytea
 LANGUAGE plpgsql

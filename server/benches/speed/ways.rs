@@ -215,7 +215,8 @@ impl Ways<'_> {
 pub async fn upkeep(stage: &Stage) {
     report::header(&["Posts", "`backup`, s", "`restore`, s", "`client rotate`, s"]);
     stage.deployment.add_client("rotated", &[onceward::auth::Scope::All]).await;
-    for posts in [1000, stage.options.posts / 5] {
+    stage.clear_posts().await;
+    for posts in [1000, stage.options.posts] {
         stage.ensure_posts(posts).await;
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("site.dump").display().to_string();
