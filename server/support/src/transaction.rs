@@ -4,11 +4,18 @@ use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
 
+/// A statement may rely on an index for the order in which it locks rows. With scans discouraged,
+/// estimates are high enough to start the JIT compiler, so its setting goes along.
+const REPEAT_PLANNER_SETTINGS: &str = "
+    EXECUTE 'SET LOCAL enable_seqscan = ' || current_setting('enable_seqscan');
+    EXECUTE 'SET LOCAL enable_bitmapscan = ' || current_setting('enable_bitmapscan');
+    EXECUTE 'SET LOCAL jit = ' || current_setting('jit')";
+
 /// The SQL that begins a transaction with these `modes`, such as `ISOLATION LEVEL SERIALIZABLE`.
 /// Its idle timeout frees the locks of a server that has stopped without dying.
 ///
-/// With `reach_workers`, the timeouts also hold on the workers of a Citus cluster. That form works
-/// on any database, and costs it a little more.
+/// With `reach_workers`, the timeouts and the session's choice of scans also hold on the workers of
+/// a Citus cluster. That form works on any database, and costs it a little more.
 pub fn begin_statement(
     modes: &'static str,
     lock_timeout: Duration,
@@ -23,7 +30,7 @@ pub fn begin_statement(
         // Citus passes a SET to the worker with all the text around it, unless it is in a block.
         true => format!(
             "BEGIN {modes}; SET LOCAL citus.propagate_set_commands = local; \
-             DO $$ BEGIN {timeouts}; END $$"
+             DO $$ BEGIN {timeouts}; {REPEAT_PLANNER_SETTINGS}; END $$"
         ),
     })
 }

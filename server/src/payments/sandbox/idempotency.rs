@@ -65,8 +65,11 @@ async fn earlier_answer(
     key: &str,
     request_hash: &[u8],
 ) -> Result<Option<Answer>, Answer> {
+    // The lock's name has the site's schema in it.
     let taken: bool = sqlx::query_scalar(
-        "SELECT pg_try_advisory_xact_lock(hashtextextended('onceward_sandbox ' || $1, 0))",
+        "SELECT pg_try_advisory_xact_lock(
+             hashtextextended((current_schemas(false))[2] || ' ' || $1, 0)
+         )",
     )
     .bind(key)
     .fetch_one(&mut *db)

@@ -107,7 +107,7 @@ impl Deployment {
     /// Waits until at least `sessions` of this database are waiting for a lock.
     pub async fn until_blocked(&self, sessions: i64) {
         let blocked = match has_citus(&mut self.pool.acquire().await.unwrap()).await.unwrap() {
-            true => "citus_stat_activity WHERE wait_event_type = 'Lock' AND is_worker_query",
+            true => "citus_stat_activity WHERE wait_event_type = 'Lock'",
             false => {
                 "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
             }

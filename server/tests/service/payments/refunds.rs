@@ -131,7 +131,8 @@ async fn a_lost_refund_is_found_behind_pages_of_later_ones() {
     till.deployment
         .execute(
             "INSERT INTO onceward_sandbox.refunds
-             SELECT id, 're_z' || n, 1, '{}' FROM onceward_sandbox.intents, generate_series(1, 250) n",
+             SELECT id, 're_z' || n, 1, '{}' FROM onceward_sandbox.intents, generate_series(1, 250) n
+             WHERE random() IS NOT NULL",
         )
         .await;
     till.provider.forget_keys().await;
