@@ -43,7 +43,7 @@ pub async fn run(Args { file, overwrite, database }: Args) -> anyhow::Result<()>
     let draft = NamedTempFile::with_prefix_in(".backup-", dir).with_context(cannot_write)?;
     let mut dump = programs.command("pg_dump");
     dump.args(["--format=custom", "--no-password"]).args(schema_flags(&database));
-    programs::run(dump.stdout(draft.as_file().try_clone()?))?;
+    programs::run(dump.arg("--file").arg(draft.path()))?;
     publish(draft, dir, &path, overwrite).with_context(cannot_write)?;
     Ok(output::print(format!("Wrote {name}"))?)
 }

@@ -19,6 +19,8 @@ async fn an_outcome_that_the_standby_lacks_is_never_acknowledged() {
     let mut pair = Pair::new().await;
     let proxy = Proxy::to(pair.address()).await;
     let deployment = Deployment::on(&pair.url_through(&proxy)).await;
+    // Without its row the indexer writes nothing, so only calls wait for the standby.
+    deployment.execute("DELETE FROM post_indexer").await;
     let server = deployment.serve().await;
     let api = server.api();
 
