@@ -1,6 +1,6 @@
 //! Changes to an order after it is placed.
 //!
-//! Stock follows from the order's [holdings](super::holdings), under the order's lock. So it moves
+//! Stock follows from the order's `holdings`, under the order's lock. So it moves
 //! exactly once, whichever of a cancellation, an expiry, a refund and a fulfilment comes first.
 
 use std::{
