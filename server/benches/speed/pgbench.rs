@@ -40,7 +40,8 @@ pub async fn orders(stage: &Stage, script: Script, clients: usize, duration: Dur
         .env("PGOPTIONS", "-c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c jit=off");
     let report = harness::run(pgbench.arg(&stage.deployment.url)).await.success();
     let rate = report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next());
-    rate.unwrap().parse().unwrap()
+    // It prints no rate if connecting its clients took the whole run.
+    rate.map_or(0.0, |rate| rate.parse().unwrap())
 }
 
 /// With keys and ids that ascend, and values of the size that the servers have.
