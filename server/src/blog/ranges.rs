@@ -6,22 +6,32 @@
 
 use onceward_support::IndexedQuery;
 
-use super::row::post_columns;
+use super::row::{bytes_before, post_columns};
 
+/// The posts in state $1 after the position ($2, $3) and as far as the time $7, given their id column.
+///
 /// Both ends of the range are index conditions. The present is folded into them: given two bounds
 /// on one side, PostgreSQL may start from the wrong one.
 macro_rules! range {
-    (DESC) => {
-        "published_at > greatest($7, CASE $1 WHEN 'scheduled' THEN now() ELSE '-infinity' END)
-         AND (published_at, id)
-             < (least($2, CASE $1 WHEN 'visible' THEN now() ELSE 'infinity' END), $3)"
+    (DESC, $id:literal) => {
+        concat!(
+            "published_at > greatest($7, CASE $1 WHEN 'scheduled' THEN now() ELSE '-infinity' END)
+             AND (published_at, ",
+            $id,
+            ") < (least($2, CASE $1 WHEN 'visible' THEN now() ELSE 'infinity' END), $3)"
+        )
     };
-    (ASC) => {
-        "published_at <= least($7, CASE $1 WHEN 'visible' THEN now() ELSE 'infinity' END)
-         AND (published_at, id)
-             > (greatest($2, CASE $1 WHEN 'scheduled' THEN now() ELSE '-infinity' END), $3)"
+    (ASC, $id:literal) => {
+        concat!(
+            "published_at <= least($7, CASE $1 WHEN 'visible' THEN now() ELSE 'infinity' END)
+             AND (published_at, ",
+            $id,
+            ") > (greatest($2, CASE $1 WHEN 'scheduled' THEN now() ELSE '-infinity' END), $3)"
+        )
     };
 }
+
+pub(super) use range;
 
 macro_rules! order_by {
     ($order:ident) => {
@@ -40,7 +50,7 @@ macro_rules! live {
             " WHERE ",
             $filter,
             " is_published = ($1 <> 'draft') AND ",
-            range!($order)
+            range!($order, "id")
         )
     };
 }
@@ -104,7 +114,7 @@ macro_rules! deleted {
                  AND ($9::text IS NULL OR normalize($9) IN (SELECT normalize(unnest(tags))))
                  AND ($10::boolean IS NULL OR is_featured = $10)
                  AND delete_time IS NOT NULL AND ",
-            range!($order)
+            range!($order, "id")
         )
     };
 }
@@ -114,20 +124,13 @@ macro_rules! page {
         concat!(
             "SELECT ",
             post_columns!("CASE WHEN $5 THEN content ELSE '' END"),
-            ", published_at FROM (
-                SELECT *, coalesce(sum(
-                    octet_length(summary) + coalesce(octet_length(extra), 0)
-                        + CASE WHEN $5 THEN octet_length(content) ELSE 0 END
-                ) OVER (",
-            order_by!($order),
-            " ROWS UNBOUNDED PRECEDING), 0) - octet_length(summary) - coalesce(octet_length(extra), 0)
-                    - CASE WHEN $5 THEN octet_length(content) ELSE 0 END AS bytes_before
-                FROM (",
+            ", published_at FROM (SELECT *, ",
+            bytes_before!("CASE WHEN $5 THEN octet_length(content) ELSE 0 END", order_by!($order)),
+            " FROM (",
             $posts!($order),
             ") AS listed",
             order_by!($order),
-            " LIMIT $4
-            ) AS page WHERE bytes_before <= $6"
+            " LIMIT $4) AS page WHERE bytes_before <= $6"
         )
     };
 }

@@ -16,7 +16,7 @@ use super::{
     create::TAKEN_SLUGS,
     edit,
     lookup::unknown,
-    row::{self, Stored, post_columns},
+    row::{self, Stored, bytes_before, post_columns},
 };
 use crate::{
     database::Reader,
@@ -27,16 +27,15 @@ use crate::{
 pub const LIST: IndexedQuery = IndexedQuery {
     name: "list a post's revisions",
     sql: concat!(
-        "SELECT * FROM (
-             SELECT *, sum(octet_length(content))
-                 OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
-             FROM (SELECT ",
+        "SELECT * FROM (SELECT *, ",
+        bytes_before!("octet_length(content)", ""),
+        " FROM (SELECT ",
         post_columns!("CASE WHEN $4 THEN content ELSE '' END AS content"),
         ", NULL AS delete_time FROM posts WHERE id = $1 AND version < $2 UNION ALL (SELECT ",
         post_columns!("CASE WHEN $4 THEN content ELSE '' END"),
         ", delete_time FROM post_revisions WHERE id = $1 AND version < $2 ORDER BY version DESC)
              LIMIT $3) AS versions
-         ) AS page WHERE coalesce(bytes_before, 0) <= $5"
+         ) AS page WHERE bytes_before <= $5"
     ),
     index: "post_revisions_pkey",
     samples: &["SELECT id, 1000000, 21, false, 2097152 FROM post_revisions ORDER BY id LIMIT 1"],

@@ -26,6 +26,22 @@ macro_rules! post_columns {
 
 pub(super) use crate::post_columns;
 
+/// The bytes of the rows before this one in `$order`, given an expression for the content's bytes.
+/// It counts only the long columns, so a page that it bounds is never cut too early.
+macro_rules! bytes_before {
+    ($content_bytes:literal, $order:expr) => {
+        concat!(
+            "coalesce(sum(octet_length(summary) + coalesce(octet_length(extra), 0) + ",
+            $content_bytes,
+            ") OVER (",
+            $order,
+            " ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS bytes_before"
+        )
+    };
+}
+
+pub(super) use bytes_before;
+
 /// How many columns [`post_columns`] has.
 pub(super) const COLUMNS: usize = 18;
 

@@ -47,6 +47,9 @@ macro_rules! insert_into {
 }
 
 pub const INSERT: &str = concat!(insert_into!("posts"), " ON CONFLICT (slug) DO NOTHING");
+
+/// A group that read a post before its latest edit may repeat a revision. Skipping that row fails
+/// the group's guard, whereas Citus could otherwise report the duplicate first.
 pub const INSERT_REVISIONS: &str =
     concat!(insert_into!("post_revisions"), " ON CONFLICT DO NOTHING");
 

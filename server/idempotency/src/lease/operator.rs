@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::{PgExecutor, Row, postgres::PgRow};
 
-use crate::store::Schema;
+use crate::store::{Schema, leases::due_unless_held};
 
 /// An operator's word on an outside effect that a handler could not confirm or rule out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,13 +130,11 @@ impl Schema {
         verdict: Verdict,
         is_forced: bool,
     ) -> sqlx::Result<bool> {
-        let updated = sqlx::query(self.qualify(
-            "UPDATE onceward_idempotency.leases
-             SET happened = $3, forced = $4, due_time = CASE WHEN held THEN due_time ELSE now END,
-                 schedule_time = CASE WHEN held THEN schedule_time ELSE now END
-             FROM now()
-             WHERE caller = $1 AND key = $2",
-        ))
+        let updated = sqlx::query(self.qualify(concat!(
+            "UPDATE onceward_idempotency.leases SET happened = $3, forced = $4, ",
+            due_unless_held!(),
+            " WHERE caller = $1 AND key = $2"
+        )))
         .bind(caller)
         .bind(key)
         .bind(verdict == Verdict::Happened)

@@ -12,8 +12,8 @@ use super::{
 };
 
 /// Deletes up to $2 keys that expired before $1. One that 0.1.0 recorded has no retention yet, so it
-/// is given $3 instead. Returns whether more may be due, how many seconds before $1 the next
-/// batch must start, and the latest finish time of each operation.
+/// is given $3 instead. Returns how many seconds before $1 the next batch must start, or null if
+/// no more are due, and the latest finish time of each operation.
 pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
     name: "delete expired keys",
     sql: "WITH due AS (
@@ -29,10 +29,12 @@ pub(super) const DELETE_EXPIRED: IndexedQuery = IndexedQuery {
               WHERE ctid = ANY(ARRAY(SELECT ctid FROM due WHERE retention IS NOT NULL))
               RETURNING method, finish_time, retention
           )
-          SELECT (SELECT count(*) = $2 OR count(retention) < count(*) FROM due),
-              (SELECT extract(epoch FROM $1 - coalesce(
-                  min(finish_time) FILTER (WHERE retention IS NULL), max(finish_time)
-              ))::float8 FROM due),
+          SELECT (
+                  SELECT extract(epoch FROM $1 - coalesce(
+                      min(finish_time) FILTER (WHERE retention IS NULL),
+                      CASE WHEN count(*) = $2 THEN max(finish_time) END
+                  ))::float8 FROM due
+              ),
               array_agg(method), array_agg(latest)
           FROM (SELECT method, max(finish_time - retention) AS latest FROM deleted GROUP BY method) AS d",
     index: "keys_by_finish_time",
@@ -62,23 +64,22 @@ pub(crate) async fn delete(
     const BATCH: i64 = 1000;
     let mut transaction = upkeep(pool).await?;
     let poll = window.begin();
-    type Deleted = (bool, Option<f64>, Option<Vec<Option<String>>>, Option<Vec<Timestamp>>);
-    let (more, behind, operations, times): Deleted =
-        sqlx::query_as(schema.qualify(DELETE_EXPIRED.sql))
-            .bind(Timestamp(expired_before))
-            .bind(BATCH)
-            .bind(interval(default_retention))
-            .bind(poll.lookback())
-            .persistent(false)
-            .fetch_one(&mut *transaction)
-            .await?;
+    type Deleted = (Option<f64>, Option<Vec<Option<String>>>, Option<Vec<Timestamp>>);
+    let (behind, operations, times): Deleted = sqlx::query_as(schema.qualify(DELETE_EXPIRED.sql))
+        .bind(Timestamp(expired_before))
+        .bind(BATCH)
+        .bind(interval(default_retention))
+        .bind(poll.lookback())
+        .persistent(false)
+        .fetch_one(&mut *transaction)
+        .await?;
     if let Some(latest) = times.iter().flatten().map(|time| time.0).max() {
         let note = sqlx::query(schema.qualify(NOTE_DELETED)).bind(operations).bind(times);
         note.bind(Timestamp(latest)).persistent(false).execute(&mut *transaction).await?;
     }
     transaction.commit().await?;
-    poll.finish(behind.filter(|_| more));
-    Ok(more)
+    poll.finish(behind);
+    Ok(behind.is_some())
 }
 
 /// Whether a key that finished at `time` would be gone, or be due to go under `retention`. Without

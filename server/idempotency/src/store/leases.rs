@@ -20,6 +20,17 @@ use crate::key::Key;
 /// The realm of a lease that a replica in any realm may take.
 const ANY_REALM: &str = "*";
 
+/// The assignments that make a lease due now, unless a worker holds it. Citus takes `now()` in a
+/// `CASE` only as a subquery.
+macro_rules! due_unless_held {
+    () => {
+        "due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END,
+         schedule_time = CASE WHEN held THEN schedule_time ELSE (SELECT now()) END"
+    };
+}
+
+pub(crate) use due_unless_held;
+
 /// Names one attempt at one claim. Once a takeover has moved the attempt on, it matches nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Fence {
@@ -172,10 +183,11 @@ impl Leases {
     }
 
     pub async fn wake(&self, transaction: &mut PgConnection, text: &str) -> sqlx::Result<()> {
-        let sql = "UPDATE onceward_idempotency.leases
-            SET woken = true, due_time = CASE WHEN held THEN due_time ELSE (SELECT now()) END,
-                schedule_time = CASE WHEN held THEN schedule_time ELSE (SELECT now()) END
-            WHERE realm = ANY($1) AND position($2 IN progress) > 0";
+        let sql = concat!(
+            "UPDATE onceward_idempotency.leases SET woken = true, ",
+            due_unless_held!(),
+            " WHERE realm = ANY($1) AND position($2 IN progress) > 0"
+        );
         let query = sqlx::query(self.schema.qualify(sql)).bind(self.realms()).bind(text.as_bytes());
         query.execute(transaction).await.map(drop)
     }

@@ -25,6 +25,7 @@ use crate::{
     auth::Caller,
     blog::{
         filter::Filter,
+        ranges::range,
         row::{self, post_columns},
     },
     database::column,
@@ -46,55 +47,46 @@ const MAX_POSTS_PER_MATCH: usize = 25;
 const BEGIN: &str =
     "BEGIN READ ONLY; SET LOCAL enable_bitmapscan = on; SET LOCAL work_mem = '32MB'";
 
-/// The four parts of a [`Test`]. As a subquery, a `tsquery` is parsed once and not for each row.
+/// The four parts of a [`Test`], which are $5, $6, $8 and $9. As a subquery, a `tsquery` is parsed
+/// once and not for each row.
 macro_rules! is_match {
     () => {
-        "words @@ (SELECT $1::text::tsquery) AND CASE
-             WHEN $2::text IS NULL AND NOT is_truncated THEN true
-             WHEN all_terms IS NULL THEN words @@ (SELECT $2::tsquery)
-             ELSE all_terms LIKE ALL ($3::text[]) AND NOT all_terms LIKE ANY ($4::text[])
+        "words @@ (SELECT $5::text::tsquery) AND CASE
+             WHEN $6::text IS NULL AND NOT is_truncated THEN true
+             WHEN all_terms IS NULL THEN words @@ (SELECT $6::tsquery)
+             ELSE all_terms LIKE ALL ($8::text[]) AND NOT all_terms LIKE ANY ($9::text[])
          END"
     };
 }
 
-/// In state $5, after the time $6 and before the position ($7, $8).
-macro_rules! is_in_range {
-    () => {
-        "is_published = ($5 <> 'draft')
-         AND published_at > greatest($6, CASE $5 WHEN 'scheduled' THEN now() ELSE '-infinity' END)
-         AND (published_at, post_id)
-             < (least($7, CASE $5 WHEN 'visible' THEN now() ELSE 'infinity' END), $8)"
-    };
-}
+const SAMPLES: &[&str] = &["SELECT 'visible', NULL, 'ffffffff-ffff-ffff-ffff-ffffffffffff', 200,
+    'zugzwang', NULL, NULL, '{}', '{}'"];
 
-const SAMPLES: &[&str] = &["SELECT 'zugzwang', NULL, '{}', '{}', 'visible', NULL, NULL,
-    'ffffffff-ffff-ffff-ffff-ffffffffffff', 200"];
-
-/// The newest $9 posts, each with whether it matches.
+/// The newest $4 posts of the range, each with whether it matches.
 pub const NEWEST: IndexedQuery = IndexedQuery {
     name: "test the newest posts for words",
     sql: concat!(
         "SELECT post_id, published_at, ",
         is_match!(),
-        " FROM post_search WHERE ",
-        is_in_range!(),
-        " ORDER BY published_at DESC, post_id DESC LIMIT $9"
+        " FROM post_search WHERE is_published = ($1 <> 'draft') AND ",
+        range!(DESC, "post_id"),
+        " ORDER BY published_at DESC, post_id DESC LIMIT $4"
     ),
     index: "post_search_by_time",
     samples: SAMPLES,
 };
 
-/// The newest $9 of all matches. `IS TRUE` and `MATERIALIZED` keep the planner from the index on
+/// The newest $4 of all matches. `IS TRUE` and `MATERIALIZED` keep the planner from the index on
 /// time, which would read every post if few match.
 pub const MATCHING: IndexedQuery = IndexedQuery {
     name: "find posts by their words",
     sql: concat!(
         "WITH matches AS MATERIALIZED (SELECT post_id, published_at FROM post_search WHERE ",
         is_match!(),
-        " AND (",
-        is_in_range!(),
+        " AND (is_published = ($1 <> 'draft') AND ",
+        range!(DESC, "post_id"),
         ") IS TRUE)
-         SELECT post_id FROM matches ORDER BY published_at DESC, post_id DESC LIMIT $9"
+         SELECT post_id FROM matches ORDER BY published_at DESC, post_id DESC LIMIT $4"
     ),
     index: "post_search_by_word",
     samples: SAMPLES,
@@ -257,15 +249,15 @@ fn bind<'a, T: for<'row> FromRow<'row, PgRow>>(
     limit: usize,
 ) -> QueryAs<'a, Postgres, T, PgArguments> {
     sqlx::query_as(query.sql)
-        .bind(&test.words)
-        .bind(&test.phrases)
-        .bind(&test.like_all)
-        .bind(&test.like_none)
         .bind(filter.state)
-        .bind(filter.after)
         .bind(before.0)
         .bind(before.1)
         .bind(limit as i64)
+        .bind(&test.words)
+        .bind(&test.phrases)
+        .bind(filter.after)
+        .bind(&test.like_all)
+        .bind(&test.like_none)
 }
 
 fn with_snippets(posts: Vec<Post>, query: &Query) -> Vec<SearchResult> {
