@@ -8,16 +8,18 @@ use prost_types::Timestamp;
 use crate::{
     harness::{Api, eventually},
     load::{self, Run},
-    report::{self, latencies, median, rates, ratio, spread},
+    report::{self, median, rates, ratio, spread},
     stage::{Stage, post_id},
     work::new_post,
 };
+
+const SAMPLES: usize = 15;
 
 pub async fn reads(stage: &Stage) {
     fill(stage).await;
     let (server, posts) = (stage.deployment.serve().await, stage.options.posts);
     let api = server.api();
-    report::header(&[&format!("Among {posts} posts"), "One caller, p50 / p99 ms"]);
+    report::header(&[&format!("Among {posts} posts"), "Median ms"]);
 
     for (name, query, results) in [
         ("a rare word", "rare77", 10),
@@ -26,9 +28,10 @@ pub async fn reads(stage: &Stage) {
         ("a word in one post of twenty", "spare", 20),
         ("a word in the oldest tenth", "old", 20),
         ("a phrase in half of the posts", "\"common north\"", 20),
+        ("a phrase in none, of words that half of them have", "\"north common\"", 0),
     ] {
         let request = SearchPostsRequest { query: query.into(), ..Default::default() };
-        time(stage, &format!("SearchPosts, {name}"), async || {
+        time(&format!("SearchPosts, {name}"), async || {
             let page = api.blog().search_posts(request.clone()).await.unwrap();
             assert_eq!(page.get_ref().results.len(), results);
         })
@@ -36,7 +39,7 @@ pub async fn reads(stage: &Stage) {
     }
     for by in [PostGrouping::Tag, PostGrouping::Author, PostGrouping::Month] {
         let request = CountPostsRequest { by: by.into(), page_size: 1000, ..Default::default() };
-        time(stage, &format!("CountPosts by {by:?}, up to 1,000"), async || {
+        time(&format!("CountPosts by {by:?}, up to 1,000"), async || {
             let page = api.blog().count_posts(request.clone()).await.unwrap();
             assert!(!page.get_ref().counts.is_empty());
         })
@@ -56,7 +59,7 @@ pub async fn reads(stage: &Stage) {
         let (order, after_post_id) = (order.into(), after.into());
         let request =
             ListPostsRequest { filter, order, after_post_id, page_size, ..Default::default() };
-        time(stage, &format!("ListPosts, {name}"), async || {
+        time(&format!("ListPosts, {name}"), async || {
             let page = api.blog().list_posts(request.clone()).await.unwrap();
             assert!(!page.get_ref().posts.is_empty());
         })
@@ -65,9 +68,14 @@ pub async fn reads(stage: &Stage) {
     stage.clear_posts().await;
 }
 
-async fn time(stage: &Stage, name: &str, call: impl AsyncFn()) {
-    let run = load::drive(&[()], 1, stage.options.run, async |()| call().await).await;
-    report::row(&[name.to_owned(), latencies(&[run])]);
+async fn time(name: &str, call: impl AsyncFn()) {
+    let mut times = Vec::new();
+    for _ in 0..SAMPLES {
+        let start = Instant::now();
+        call().await;
+        times.push(start.elapsed().as_secs_f64() * 1000.0);
+    }
+    report::row(&[name.to_owned(), format!("{:.1}", median(times))]);
 }
 
 async fn fill(stage: &Stage) {
