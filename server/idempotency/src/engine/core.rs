@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use onceward_support::{ConnectionCache, trace};
+use onceward_support::{ConnectionCache, FaultLog, trace};
 use sqlx::{PgConnection, PgPool, PgTransaction, SqlSafeStr};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -59,6 +59,7 @@ pub(crate) struct Core {
     pub has_citus: bool,
     pub clock: Clock,
     pub leases: Leases,
+    pub renewal_failures: FaultLog,
     pub recovery: Arc<Recovery>,
     pub in_flight: InFlightKeys,
     /// The mistakes of handlers under `Engine::once`, by operation. A `Definition` cannot remember
@@ -89,6 +90,7 @@ impl Core {
             connections: ConnectionCache::new(pool.clone()),
             recovery: Recovery::new(leases.clone(), tasks.clone(), stop.clone()),
             in_flight: InFlightKeys::default(),
+            renewal_failures: FaultLog::default(),
             mistakes: Mutex::default(),
             metrics: Metrics::new(),
             transactions: Arc::new(Semaphore::new(if size > 2 { size - 1 } else { size })),

@@ -113,10 +113,13 @@ impl Work {
             let renewing = async {
                 loop {
                     sleep(core.leases.duration / 3).await;
-                    if let Some(&fence) = shared.fence.get()
-                        && let Err(error) = Box::pin(core.leases.renew(&write.key, fence)).await
-                    {
-                        tracing::warn!(%error, "could not renew a lease");
+                    let Some(&fence) = shared.fence.get() else { continue };
+                    match Box::pin(core.leases.renew(&write.key, fence)).await {
+                        Ok(()) => _ = core.renewal_failures.succeeded(),
+                        Err(error) if core.renewal_failures.failed() => {
+                            tracing::warn!(%error, "could not renew a lease");
+                        }
+                        Err(_) => {}
                     }
                 }
             };
