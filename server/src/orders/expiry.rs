@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     outbox::{Notifier, OrderEvent},
-    rpc::time::Time,
+    rpc::time::{self, Time},
 };
 
 const BATCH: usize = 100;
@@ -57,10 +57,10 @@ impl Expiry {
     pub async fn pass(&self) -> sqlx::Result<Next> {
         let stuck = self.stuck_products().await?;
         let mut transaction = self.begin().await?;
-        let poll = self.window.begin();
+        let (poll, now) = (self.window.begin(), Time::from(self.clock.confirmed_time()));
         let query = sqlx::query(LOCK_EXPIRED.sql)
             .bind(BATCH as i64)
-            .bind(Time::from(self.clock.confirmed_time()))
+            .bind(now)
             .bind(poll.lookback())
             .bind(Vec::from_iter(stuck.iter().map(|sku| json!([{ "sku": sku }]))));
         let mut orders = query.try_map(LockedOrder::from_row).fetch_all(&mut *transaction).await?;
@@ -77,13 +77,12 @@ impl Expiry {
             transaction.commit().await?;
             self.notifier.notify();
         }
-        if orders.len() == BATCH {
-            return Ok(Next::Now);
-        }
+        let last_of_full_batch = orders.get(BATCH - 1);
         if stuck.is_empty() {
-            poll.finish(None);
+            let position = last_of_full_batch.and_then(|order| time::decode(order.expire_time?));
+            poll.finish(position.map(|time| (now - time).as_seconds_f64()));
         }
-        Ok(Next::After(Duration::from_millis(500)))
+        Ok(last_of_full_batch.map_or(Next::After(Duration::from_millis(500)), |_| Next::Now))
     }
 
     /// Returns the products that are still locked, and forgets the others. A product that sells

@@ -29,15 +29,14 @@ pub struct PollWindow(Mutex<State>);
 struct State {
     /// When the last successful poll began.
     polled_at: Instant,
-    /// How long before that it stopped.
+    /// How long before that the next poll starts.
     behind: Duration,
     next_full_scan: Instant,
     last_full_scan_took: Duration,
 }
 
-/// One poll. If it is dropped before [`finish`](Self::finish), the next one starts where the last
-/// finished one ended. So finish a poll that took a full batch, or the rest of a backlog that only a
-/// scan of the whole index has found must wait for the next such scan.
+/// One poll. If it is dropped before [`finish`](Self::finish), the next one starts where it started,
+/// so no row that it could see is left behind.
 pub struct Poll<'a> {
     window: &'a PollWindow,
     start: Instant,
@@ -59,12 +58,11 @@ impl Default for PollWindow {
 impl PollWindow {
     /// Call this with a connection in hand, just before the query.
     pub fn begin(&self) -> Poll<'_> {
-        let (state, start) = (lock(&self.0), Instant::now());
-        let lookback = if start >= state.next_full_scan {
-            WHOLE_INDEX
-        } else {
-            (state.behind + (start - state.polled_at) + OVERLAP).min(WHOLE_INDEX)
-        };
+        let (mut state, start) = (lock(&self.0), Instant::now());
+        if start >= state.next_full_scan {
+            state.behind = WHOLE_INDEX;
+        }
+        let lookback = (state.behind + (start - state.polled_at) + OVERLAP).min(WHOLE_INDEX);
         Poll { window: self, start, lookback }
     }
 }
@@ -128,5 +126,18 @@ mod tests {
         let window = after_two_slow_scans();
         lock(&window.0).next_full_scan -= LONGEST_PAUSE;
         assert_eq!(window.begin().lookback(), ALL);
+    }
+
+    #[test]
+    fn a_scan_of_the_whole_index_is_repeated_until_one_finishes() {
+        let window = after_two_slow_scans();
+        lock(&window.0).next_full_scan -= LONGEST_PAUSE;
+        for _ in 0..3 {
+            let mut poll = window.begin();
+            assert_eq!(poll.lookback(), ALL);
+            poll.start -= Duration::from_secs(1);
+        }
+        window.begin().finish(Some(3600.0));
+        assert!(lock(&window.0).behind < WHOLE_INDEX);
     }
 }

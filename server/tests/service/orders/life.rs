@@ -75,6 +75,22 @@ async fn unpaid_orders_expire_once_under_two_replicas_and_racing_cancellations()
 }
 
 #[tokio::test]
+async fn many_orders_that_turn_up_long_overdue_expire_without_pauses() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let api = server.api();
+    api.stock("mug", 900, 1000).await;
+    join_all((0..1000).map(|_| api.place(&[("mug", 1)]))).await;
+
+    // They are due before the point where the server's last poll ended.
+    let backdate =
+        "UPDATE onceward.orders SET expire_time = now() - (1 + random()) * interval '1h'";
+    deployment.execute(backdate).await;
+
+    eventually("they all expire", async || api.levels("mug").await == (1000, 0)).await;
+}
+
+#[tokio::test]
 async fn an_id_that_was_never_issued_is_not_found() {
     let deployment = Deployment::new().await;
     let server = deployment.serve().await;

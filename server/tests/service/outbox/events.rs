@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::join_all;
 use onceward_api::v1::*;
 use prost_types::Timestamp;
 
@@ -85,6 +86,22 @@ async fn a_scheduled_post_is_announced_once_when_it_becomes_visible() {
 
     let expected = ["post.created later 1", "post.created soon 1", "post.published soon 1"];
     assert_eq!(story(&deployment, &receiver, "slug").await, expected);
+}
+
+#[tokio::test]
+async fn many_posts_that_turn_up_long_overdue_are_announced_without_pauses() {
+    let deployment = Deployment::new().await;
+    let server = deployment.serve().await;
+    let (api, publish_time) =
+        (server.api(), Some((SystemTime::now() + Duration::from_hours(1)).into()));
+    let schedule = |n| api.create(Post { publish_time, ..published(&format!("post-{n}")) });
+    join_all((0..1000).map(schedule)).await;
+    let waiting = "onceward.posts WHERE is_unannounced";
+    assert_eq!(deployment.count(waiting).await, 1000);
+
+    deployment.execute("UPDATE onceward.posts SET publish_time = now() - interval '1h'").await;
+
+    eventually("they are all announced", async || deployment.count(waiting).await == 0).await;
 }
 
 #[tokio::test]
