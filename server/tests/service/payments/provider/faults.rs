@@ -51,7 +51,8 @@ pub enum Fault {
     RejectParameter(&'static str),
     /// Answers 500 with no effect, and replays that for its key.
     ServerErrorBefore,
-    /// Takes effect, answers 500, and replays that for its key.
+    /// Takes effect, answers 500, and replays that for its key. A refund that the provider refuses
+    /// has no effect to hide, so it keeps its answer.
     ServerErrorAfter,
     /// A confirmation shows as `processing`, or a refund as `pending`, until `Provider::settle`.
     Stall,

@@ -88,10 +88,13 @@ impl Subject {
         }
 
         let response = self.take_effect(shared, fault.as_ref(), request, next).await;
+        let is_refused_refund = self.call == Call::CreateRefund && !response.status().is_success();
         match &fault {
             Some(Fault::HoldAfter(gate)) => gate.pass().await,
             Some(Fault::LoseResponse) => return broken(),
-            Some(Fault::ServerErrorAfter) => return self.server_error(shared),
+            Some(Fault::ServerErrorAfter) if !is_refused_refund => {
+                return self.server_error(shared);
+            }
             _ => {}
         }
         response
