@@ -43,21 +43,23 @@ pub const TRY_LOCK: IndexedQuery =
     select!("lock the products that are free", " FOR NO KEY UPDATE SKIP LOCKED");
 
 /// Adds to the stock of each product that has enough, is on sale if more of it is to be reserved, and
-/// is otherwise as it was read. A scan of the index meets them in the same order as [`LOCK`]. They
-/// are sorted, so that `width_bucket` can bisect.
+/// is otherwise as it was read. The changes must be in the order of their SKUs, as for [`LOCK`].
+///
+/// `ANY` leaves the planner one way to join: to look up each product in turn. With `=`, a plan made
+/// for an empty table would read the whole table, and be kept as the table grows.
 macro_rules! move_stock {
     () => {
-        "UPDATE products SET (available, reserved) = (
-             SELECT available + more_available[place], reserved + more_reserved[place]
-             FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
-         )
-         FROM input
-         WHERE sku = ANY(skus) AND (
-             SELECT available + more_available[place] >= 0
-                 AND NOT (archived AND more_reserved[place] > 0)
-                 AND (price, currency, name) = (prices[place], currencies[place], names[place])
-             FROM (SELECT width_bucket(sku, skus) OFFSET 0) AS found (place)
-         )"
+        "UPDATE products
+         SET available = available + more_available, reserved = reserved + more_reserved
+         FROM (
+             SELECT unnest(skus), unnest(more_available), unnest(more_reserved), unnest(prices),
+                 unnest(currencies), unnest(names)
+             FROM input
+         ) AS change (of_sku, more_available, more_reserved, read_price, read_currency, read_name)
+         WHERE sku = ANY(ARRAY[of_sku])
+             AND available + more_available >= 0
+             AND NOT (archived AND more_reserved > 0)
+             AND (price, currency, name) = (read_price, read_currency, read_name)"
     };
 }
 
