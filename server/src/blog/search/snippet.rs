@@ -1,6 +1,9 @@
 //! The passage of a post that shows best why it was found.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, VecDeque},
+    iter,
+};
 
 use onceward_api::v1::Post;
 
@@ -35,11 +38,15 @@ pub fn of(post: &Post, query: &Query, terms: &mut Terms) -> String {
 fn best_match(text: &str, query: &Query, terms: &mut Terms) -> (usize, usize) {
     let wanted = BTreeSet::from_iter(query.terms().into_iter().map(String::as_str));
     let is_wanted = |word: &Word| wanted.contains(&*word.term);
-    let words = Vec::from_iter(terms.words(text));
+    let (mut words, mut read_ahead) = (terms.words(text).peekable(), VecDeque::new());
     let mut best = (0, 0);
-    for (index, first) in words.iter().enumerate().filter(|(_, word)| is_wanted(word)) {
-        let near =
-            words[index..].iter().take_while(|it| it.range.start < first.range.start + AFTER);
+    while let Some(first) = read_ahead.pop_front().or_else(|| words.next()) {
+        if !is_wanted(&first) {
+            continue;
+        }
+        let is_near = |word: &Word| word.range.start < first.range.start + AFTER;
+        read_ahead.extend(iter::from_fn(|| words.next_if(is_near)));
+        let near = iter::once(&first).chain(&read_ahead);
         let typed = query.typed().iter().skip_while(|term| **term != *first.term);
         let in_order = near.clone().zip(typed).take_while(|(word, term)| *word.term == ***term);
         let distinct = BTreeSet::from_iter(near.filter(|it| is_wanted(it)).map(|it| &it.term));
