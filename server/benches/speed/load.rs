@@ -69,3 +69,10 @@ pub fn memory(pid: u32, label: &str) -> f64 {
     let line = status.lines().find_map(|line| line.strip_prefix(label)).unwrap_or("0");
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
+
+/// How long one call takes.
+pub async fn milliseconds(call: impl Future<Output = ()>) -> f64 {
+    let start = Instant::now();
+    call.await;
+    start.elapsed().as_secs_f64() * 1000.0
+}

@@ -71,9 +71,7 @@ pub async fn reads(stage: &Stage) {
 async fn time(name: &str, call: impl AsyncFn()) {
     let mut times = Vec::new();
     for _ in 0..SAMPLES {
-        let start = Instant::now();
-        call().await;
-        times.push(start.elapsed().as_secs_f64() * 1000.0);
+        times.push(load::milliseconds(call()).await);
     }
     report::row(&[name.to_owned(), format!("{:.1}", median(times))]);
 }

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::{
     harness::{self, Api, Server, address, basket, eventually},
+    load,
     report::{self, median},
     stage::Stage,
     work::{new_post, place},
@@ -179,14 +180,15 @@ impl Ways<'_> {
         let mut times: [Vec<f64>; 4] = Default::default();
         for sample in 0..SAMPLES * times.len() {
             let (way, request) = (sample % times.len(), request().await);
-            let start = Instant::now();
-            match way {
-                0 => grpc(request).await,
-                1 => self.post(&path, text(request)).await,
-                2 => client(request).await,
-                _ => self.run_call(method, &text(request)).await,
-            }
-            times[way].push(start.elapsed().as_secs_f64() * 1000.0);
+            let call = async {
+                match way {
+                    0 => grpc(request).await,
+                    1 => self.post(&path, text(request)).await,
+                    2 => client(request).await,
+                    _ => self.run_call(method, &text(request)).await,
+                }
+            };
+            times[way].push(load::milliseconds(call).await);
         }
         let cells = times.map(|times| format!("{:.1}", median(times)));
         report::row(&[&[name.to_owned()], &cells[..]].concat());

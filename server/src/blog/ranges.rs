@@ -31,7 +31,14 @@ macro_rules! range {
     };
 }
 
-pub(super) use range;
+/// The same, for a table whose index starts with `is_published`.
+macro_rules! state_and_range {
+    ($order:ident, $id:literal) => {
+        concat!("is_published = ($1 <> 'draft') AND ", range!($order, $id))
+    };
+}
+
+pub(super) use {range, state_and_range};
 
 macro_rules! order_by {
     ($order:ident) => {
@@ -49,8 +56,8 @@ macro_rules! live {
             $source,
             " WHERE ",
             $filter,
-            " is_published = ($1 <> 'draft') AND ",
-            range!($order, "id")
+            " ",
+            state_and_range!($order, "id")
         )
     };
 }

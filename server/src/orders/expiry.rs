@@ -19,6 +19,7 @@ use crate::{
 };
 
 const BATCH: usize = 100;
+const PAUSE: Duration = Duration::from_millis(500);
 /// Orders that are being placed may be waiting for the locks that this transaction holds.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(50);
 /// A pass waits for the locks of this many products. The other locked ones count as stuck.
@@ -82,7 +83,7 @@ impl Expiry {
             let position = last_of_full_batch.and_then(|order| time::decode(order.expire_time?));
             poll.finish(position.map(|time| (now - time).as_seconds_f64()));
         }
-        Ok(last_of_full_batch.map_or(Next::After(Duration::from_millis(500)), |_| Next::Now))
+        Ok(if last_of_full_batch.is_some() { Next::Now } else { Next::After(PAUSE) })
     }
 
     /// Returns the products that are still locked, and forgets the others. A product that sells

@@ -138,6 +138,6 @@ mod tests {
             poll.start -= Duration::from_secs(1);
         }
         window.begin().finish(Some(3600.0));
-        assert!(lock(&window.0).behind < WHOLE_INDEX);
+        assert_eq!(lock(&window.0).behind, Duration::from_secs(3600));
     }
 }

@@ -25,7 +25,7 @@ use crate::{
     auth::Caller,
     blog::{
         filter::Filter,
-        ranges::range,
+        ranges::{range, state_and_range},
         row::{self, post_columns},
     },
     database::column,
@@ -68,8 +68,8 @@ pub const NEWEST: IndexedQuery = IndexedQuery {
     sql: concat!(
         "SELECT post_id, published_at, ",
         is_match!(),
-        " FROM post_search WHERE is_published = ($1 <> 'draft') AND ",
-        range!(DESC, "post_id"),
+        " FROM post_search WHERE ",
+        state_and_range!(DESC, "post_id"),
         " ORDER BY published_at DESC, post_id DESC LIMIT $4"
     ),
     index: "post_search_by_time",
@@ -83,8 +83,8 @@ pub const MATCHING: IndexedQuery = IndexedQuery {
     sql: concat!(
         "WITH matches AS MATERIALIZED (SELECT post_id, published_at FROM post_search WHERE ",
         is_match!(),
-        " AND (is_published = ($1 <> 'draft') AND ",
-        range!(DESC, "post_id"),
+        " AND (",
+        state_and_range!(DESC, "post_id"),
         ") IS TRUE)
          SELECT post_id FROM matches ORDER BY published_at DESC, post_id DESC LIMIT $4"
     ),
