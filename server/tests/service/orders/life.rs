@@ -83,8 +83,8 @@ async fn many_orders_that_turn_up_long_overdue_expire_without_pauses() {
     join_all((0..1000).map(|_| api.place(&[("mug", 1)]))).await;
 
     // They are due before the point where the server's last poll ended.
-    let backdate =
-        "UPDATE onceward.orders SET expire_time = now() - (1 + random()) * interval '1h'";
+    let backdate = "UPDATE onceward.orders
+        SET expire_time = (SELECT now() - make_interval(secs => 5400 + uuid_hash(id) % 1800))";
     deployment.execute(backdate).await;
 
     eventually("they all expire", async || api.levels("mug").await == (1000, 0)).await;
