@@ -11,10 +11,11 @@ use crate::{
 
 pub const COLUMNS: [&str; 2] = ["The mistake", "The right way"];
 
+/// Any author but `prolific`, who sorts last, has about one post in ten thousand.
 const RARE_AUTHOR: Listing = Listing {
     index: "posts_by_author",
-    argument: ", 'author-1'",
-    condition: "author_id = 'author-1'",
+    argument: ", (SELECT min(author_id) FROM onceward.posts WHERE is_published)",
+    condition: "author_id = (SELECT min(author_id) FROM onceward.posts WHERE is_published)",
 };
 
 /// Needs every index.
@@ -66,7 +67,7 @@ pub async fn leading_wildcard(blog: &mut Blog, table: &mut Table<2>) -> anyhow::
     let sql = search.context("no query names the search index")?.sql;
     let last = uuid::Uuid::max();
     let sample =
-        format!("SELECT {word}, NULL, NULL, NULL, 'visible', NULL, NULL, '{last}', 21 {post}");
+        format!("SELECT 'visible', NULL, '{last}', 21, {word}, NULL, NULL, NULL, NULL {post}");
     let search = cost(&mut blog.connection, sql, Mode::Custom, &sample).await?;
     table.rows.push(("A leading wildcard".into(), [pattern, search]));
     blog.run("TRUNCATE onceward.post_search").await?;
